@@ -217,10 +217,8 @@ impl Driver<'_> {
         let done =
             || listed.iter().filter_map(|&index| Some((index, &walk.plan.tasks[index], walk.done(index)?)));
 
-        let mut run = Run {
-            tasks: done().map(|(_, task, done)| (task.name.clone(), done.key)).collect(),
-            ..Run::default()
-        };
+        let mut run = Run { tasks: Vec::with_capacity(listed.len()), ..Run::default() };
+        run.tasks.extend(done().map(|(_, task, done)| (task.name.clone(), done.key)));
         let whole = walk.targets.is_empty()
             && listed.iter().all(|&index| matches!(walk.states[index], State::Done(_) | State::Skipped));
         if !whole {
@@ -239,6 +237,7 @@ impl Driver<'_> {
         run.sources = itertools::sorted(walk.binder.roots.values().copied()).collect();
         run.seals = walk.seals.iter().map(|seal| seal.id).collect();
         store.put_run(&project.root, pipeline, &run)?;
+        drop(run);
 
         let mut shown = Vec::with_capacity(listed.len());
         for (index, task, done) in done() {

@@ -6,10 +6,10 @@
 use crate::Result;
 use crate::paths::{inner, join};
 use foldhash::HashMap;
-use itertools::Itertools;
 use pipe_store::{AtPath, Entry, Everything, Node, Placement, SMALL, StatCache, Store};
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File, Metadata};
+use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -60,10 +60,9 @@ pub(super) fn show(store: &Store, folder: &Path, outputs: Vec<(String, Node)>) -
         let found = fs::symlink_metadata(folder.join(&path)).ok().map(|metadata| mark(&metadata));
         (path, thing, found)
     };
-    let wanted: Vec<Listed> = wanted.into_iter().map(look).collect();
-    if wanted.iter().all(|(.., found)| found.is_some())
-        && serde_json::to_vec(&wanted).is_ok_and(|now| now == text)
-    {
+    let mut wanted: Vec<Listed> = wanted.into_iter().map(look).collect();
+    let mut now = Vec::with_capacity(text.len());
+    if is_all_there(&wanted) && serde_json::to_writer(&mut now, &wanted).is_ok() && now == text {
         return Ok(());
     }
 
@@ -73,16 +72,15 @@ pub(super) fn show(store: &Store, folder: &Path, outputs: Vec<(String, Node)>) -
         .filter(|(path, ..)| !path.contains("..") || inner(path).is_some())
         .map(|listed| (&*listed.0, listed))
         .collect();
-    let (mut after, mut due) = (Vec::new(), Vec::new());
-    for now in wanted {
-        if now.2.is_some() && ours.get(&*now.0) == Some(&&now) {
+    // From here, what has no mark is still to be put.
+    for now in &mut wanted {
+        if now.2.is_some() && ours.get(&*now.0) == Some(&&*now) {
             ours.remove(&*now.0);
-            after.push(now);
         } else {
-            due.push((now.0, now.1, None));
+            now.2 = None;
         }
     }
-    if due.is_empty() && ours.is_empty() {
+    if ours.is_empty() && is_all_there(&wanted) {
         return Ok(());
     }
 
@@ -95,23 +93,24 @@ pub(super) fn show(store: &Store, folder: &Path, outputs: Vec<(String, Node)>) -
         let _ = fs::remove_file(&place).or_else(|_| fs::remove_dir(&place));
         let _ = place.ancestors().skip(1).take_while(|above| *above != folder).try_for_each(fs::remove_dir);
     }
-    due.retain(|(path, thing, _)| is_free(store, folder, path, thing));
-    let save = |listed: &mut dyn Iterator<Item = &Listed>| {
-        let (bytes, next) = (
-            serde_json::to_vec(&listed.sorted_by_key(|(path, ..)| path).collect_vec()),
-            state.with_extension("new"),
-        );
-        bytes
-            .map_err(Into::into)
-            .and_then(|bytes| fs::write(&next, bytes))
-            .and_then(|()| fs::rename(&next, &state))
-            .at("write", &state)
-    };
-    save(&mut after.iter().chain(&due))?;
-    for (path, thing, at) in &mut due {
+    wanted.retain(|(path, thing, at)| at.is_some() || is_free(store, folder, path, thing));
+    save(&state, &wanted).at("write", &state)?;
+    for (path, thing, at) in wanted.iter_mut().filter(|(.., at)| at.is_none()) {
         *at = put(store, &folder.join(path), thing)?;
     }
-    Ok(save(&mut after.iter().chain(&due))?)
+    Ok(save(&state, &wanted).at("write", &state)?)
+}
+
+fn is_all_there(listed: &[Listed]) -> bool {
+    listed.iter().all(|(.., at)| at.is_some())
+}
+
+fn save(state: &Path, listed: &[Listed]) -> io::Result<()> {
+    let next = state.with_extension("new");
+    let mut file = BufWriter::new(File::create(&next)?);
+    serde_json::to_writer(&mut file, listed)?;
+    file.flush()?;
+    fs::rename(&next, state)
 }
 
 fn flatten(store: &Store, path: String, node: &Node, wanted: &mut Vec<(String, Thing)>) -> Result<()> {

@@ -266,8 +266,8 @@ impl<'a> Walk<'a> {
             self.fresh.insert(key, outcome.clone());
         }
         let mut done = Done { key, outcome, ran, passes: true };
-        self.states[index] = State::Done(done.clone());
         if self.plan.tasks[index].is_seal() {
+            self.states[index] = State::Done(done.clone());
             let report = self.assemble(index)?;
             done.passes = report.passes();
             self.seals.push(report);
