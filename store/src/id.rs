@@ -100,7 +100,7 @@ struct Hex([u8; 64]);
 impl Hex {
     fn of(bytes: &[u8; 32]) -> Self {
         let mut digits = [0; 64];
-        base16ct::lower::encode(bytes, &mut digits).expect("32 bytes take 64 digits");
+        hex::encode_to_slice(bytes, &mut digits).expect("32 bytes take 64 digits");
         Self(digits)
     }
 }
