@@ -40,6 +40,8 @@ fn what_is_past_a_limit_is_refused_under_a_cap_on_memory() {
         ),
         (format!("stage.s.run = 'echo {{{{ {}1{} }}}}'", "(".repeat(10_000), ")".repeat(10_000)), "64"),
         (format!("stage.s.run = 'echo {{{{ {}1 }}}}'", "-".repeat(10_000)), "64"),
+        (format!("[params.{}a]", "a.".repeat(100_000)), "128"),
+        (format!("params.a = {}{}", "[".repeat(10_000), "]".repeat(10_000)), "invalid TOML"),
     ] {
         Project::new(&manifest).sh("ulimit -d 400000 -t 10; pipe run p.toml").exits(2).says(message);
     }

@@ -2,6 +2,7 @@
 //! `PIPE_FUZZ=1000000` gives each that many rounds. An input that broke one joins its list.
 
 use crate::language::{Expr, Reference, Scope, Template, Value};
+use crate::manifest::Item;
 use crate::seal::{Decision, SealedPlan};
 use pipe_store::{Entry, Kind, Line, Node, Receipt, Tree};
 use proptest::prelude::*;
@@ -115,5 +116,24 @@ fn stored_records() {
             Decision::parse(bytes),
             Value::parse_json(bytes),
         ));
+    });
+}
+
+/// One crate writes TOML and another reads it, so they must agree.
+#[test]
+fn manifests() {
+    let sound = [
+        "a = 1\n[stage.b]\nrun = ['é', \"\\u00e9\\n\"]\nx.y = { z = -1.5e3 }\n",
+        "[[s]]\nt = \"\"\"\na\\\n  b\"\"\"\n[[s]]\n'u.v' = '''c\n''' # é\nw = [true, 0x1f]",
+    ];
+    fuzz_text(&sound, |text, _| match (Item::parse(0, text), toml::from_str::<Value>(text)) {
+        (Ok(ours), theirs) => assert_eq!(Ok(ours.literal()), theirs, "{text}"),
+        (Err(fault), theirs) => {
+            let span = fault.span().unwrap();
+            assert!(
+                theirs.is_err() && text.get(span.start as usize..span.end as usize).is_some(),
+                "{text}: {fault:?}"
+            );
+        }
     });
 }

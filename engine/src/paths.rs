@@ -29,9 +29,14 @@ pub(crate) fn relative(path: &Path, folder: &Path) -> String {
 
 /// A path that stays inside the folder that it starts from, normalised. `None` for any other.
 pub(crate) fn inner(path: &str) -> Option<String> {
-    let steps: Vec<&str> = path.split('/').filter(|step| !matches!(*step, "" | ".")).collect();
-    let fits = steps.iter().all(|step| *step != ".." && step.len() <= 255 && !step.contains('\0'));
-    (fits && !steps.is_empty() && !path.starts_with('/')).then(|| steps.join("/"))
+    let mut normal = String::with_capacity(path.len());
+    for step in path.split('/').filter(|step| !matches!(*step, "" | ".")) {
+        if step == ".." || step.len() > 255 || step.contains('\0') {
+            return None;
+        }
+        normal.extend([if normal.is_empty() { "" } else { "/" }, step]);
+    }
+    (!normal.is_empty() && !path.starts_with('/')).then_some(normal)
 }
 
 /// Whether `path` is `folder` or lies in it. The empty folder holds everything.

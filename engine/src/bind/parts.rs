@@ -14,7 +14,9 @@ pub(crate) fn parts(task: &Task, bound: &Bound) -> Vec<Part> {
     let named = |kind: &str, name: &str| [kind, name].join(" ");
     match &task.action {
         Action::Run(Command::Script(script)) => parts.push(Part::text("script", script)),
-        Action::Run(Command::Words(words)) => parts.push(Part::text("command", json!(words).to_string())),
+        Action::Run(Command::Words(words)) => {
+            parts.push(Part::text("command", serde_json::to_string(words).expect("text is always JSON")));
+        }
         Action::Builtin { name, version, with, .. } => {
             parts.extend([
                 Part::text("uses", format!("{name}@{version}")),

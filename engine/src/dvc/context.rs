@@ -119,7 +119,7 @@ pub fn resolve(value: &Value, scope: &Value, used: &mut dyn FnMut(String)) -> Fa
         }
         Value::List(items) => Value::list(items.iter().map(|item| resolve(item, scope, used)).try_collect()?),
         Value::Table(table) => {
-            let mut resolved = Table::new();
+            let mut resolved = Table::default();
             for (key, value) in table.iter() {
                 resolved.insert(
                     spell(&resolve(&Value::Text(key.clone()), scope, used)?)?,

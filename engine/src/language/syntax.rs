@@ -125,10 +125,13 @@ impl<'a> Parser<'a> {
         self.next = self.text.len() - self.text[self.end..].trim_start().len();
     }
 
+    #[inline]
     fn eat(&mut self, token: &str) -> bool {
-        if self.rest().as_bytes().first() != token.as_bytes().first() {
-            return false;
-        } else if let Some((first, second)) = token.split_once(' ') {
+        self.text.as_bytes().get(self.next) == token.as_bytes().first() && self.eat_whole(token)
+    }
+
+    fn eat_whole(&mut self, token: &str) -> bool {
+        if let Some((first, second)) = token.split_once(' ') {
             let before = (self.next, self.end);
             let both = self.eat(first) && self.eat(second);
             if !both {

@@ -48,7 +48,7 @@ impl<'a> Template<'a> {
 
     /// `write` is given the text so far and a value's text, and gives what to add.
     pub fn text_with(&self, scope: &Scope, write: impl Fn(&str, String) -> String) -> Result<String, Flaw> {
-        let mut text = String::new();
+        let mut text = String::with_capacity(self.text.len());
         for (literal, expr) in &self.pieces {
             text += literal;
             text += &write(&text, scalar(&expr.eval(self.text, scope)?, expr)?);

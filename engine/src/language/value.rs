@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::fmt;
 use std::sync::Arc;
 
-pub(crate) type Table = IndexMap<String, Value>;
+pub(crate) type Table = IndexMap<String, Value, foldhash::fast::RandomState>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Value {

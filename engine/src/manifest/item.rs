@@ -2,8 +2,6 @@
 
 use super::{Fault, Span};
 use crate::language::{Flaw, Scope, Template, Value};
-use toml::Spanned;
-use toml::de::{DeTable, DeValue};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Item {
@@ -27,49 +25,6 @@ pub(crate) struct Field {
 }
 
 impl Item {
-    pub fn parse(file: u32, text: &str) -> Result<Self, Fault> {
-        let table = DeTable::parse(text).map_err(|error| {
-            Fault::new(
-                Span::new(file, error.span().unwrap_or_default()),
-                format!("invalid TOML: {}", error.message()),
-            )
-        })?;
-        Self::convert(file, Spanned::new(0..0, DeValue::Table(table.into_inner())))
-    }
-
-    fn convert(file: u32, value: Spanned<DeValue>) -> Result<Self, Fault> {
-        let span = Span::new(file, value.span());
-        let too_large = || Fault::new(span, "this number is too large");
-        let data = match value.into_inner() {
-            DeValue::String(text) if text.contains('\0') => {
-                return Err(Fault::new(span, "text cannot hold a NUL"));
-            }
-            DeValue::String(text) => Data::Scalar(Value::Text(text.into_owned())),
-            DeValue::Integer(n) => {
-                Data::Scalar(Value::Int(i64::from_str_radix(n.as_str(), n.radix()).map_err(|_| too_large())?))
-            }
-            DeValue::Float(x) => Data::Scalar(Value::Float(x.as_str().parse().map_err(|_| too_large())?)),
-            DeValue::Boolean(flag) => Data::Scalar(Value::Bool(flag)),
-            DeValue::Datetime(time) => Data::Scalar(Value::Text(time.to_string())),
-            DeValue::Array(items) => {
-                let mut list = Vec::with_capacity(items.len());
-                for item in items {
-                    list.push(Self::convert(file, item)?);
-                }
-                Data::List(list)
-            }
-            DeValue::Table(table) => {
-                let mut fields = Vec::with_capacity(table.len());
-                for (name, value) in table {
-                    let (span, item) = (Span::new(file, name.span()), Self::convert(file, value)?);
-                    fields.push(Field { name: name.into_inner().into_owned(), span, item });
-                }
-                Data::Table(fields)
-            }
-        };
-        Ok(Self { span, data })
-    }
-
     /// `value`, as if it had been written at `span`.
     pub fn from_value(value: &Value, span: Span) -> Self {
         let field = |(name, value): (&String, _)| Field {

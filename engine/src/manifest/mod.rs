@@ -4,6 +4,7 @@
 mod item;
 mod load;
 mod params;
+mod parse;
 mod schema;
 mod texts;
 

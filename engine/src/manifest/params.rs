@@ -128,7 +128,7 @@ pub(super) fn read(texts: &mut Texts, named: &Item) -> Result<Item, Fault> {
         _ => Err("its name must end in .yaml, .yml, .json or .toml".to_owned()),
     };
     match value.map_err(|message| named.fault(format!("cannot read {}: {message}", path.display())))? {
-        Value::Null => Ok(Item::from_value(&Value::table(Table::new()), named.span)),
+        Value::Null => Ok(Item::from_value(&Value::table(Table::default()), named.span)),
         table @ Value::Table(_) => Ok(Item::from_value(&table, named.span)),
         other => Err(named.expected("a file that holds a table", &other)),
     }

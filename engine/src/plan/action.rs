@@ -159,7 +159,7 @@ fn builtin(entry: &Entry, declared: &Declared, scope: &Scope) -> Result<Action, 
         return Err(fault.mend(port.about));
     }
     let written = declared.item.get("with");
-    let with = written.map_or(Ok(Value::table(Table::new())), |with| with.value(scope))?;
+    let with = written.map_or(Ok(Value::table(Table::default())), |with| with.value(scope))?;
     let names: Vec<&str> = inputs.iter().map(|field| field.name.as_str()).collect();
     let with = entry.resolve(with.to_json(), &names).map_err(|invalid| {
         let deepest =
@@ -185,7 +185,7 @@ fn seal(task: &mut Task, declared: &Declared, scope: &Scope) -> Result<Action, F
     }
     let mut names: Vec<&str> = inputs.iter().map(|field| field.name.as_str()).chain(["params"]).collect();
     names.extend(declared.item.get("matrix").map(|_| "matrix"));
-    let (mut gates, mut read) = (Vec::new(), Value::table(Table::new()));
+    let (mut gates, mut read) = (Vec::new(), Value::table(Table::default()));
     for field in declared.item.entries("gates")? {
         let written = match field.item.data {
             Data::Table(_) => field.item.only(&["check", "required", "about"])?.get("check"),
@@ -243,7 +243,7 @@ fn copy_path<'a>(from: &Value, keys: &'a [String], to: &mut Value) -> Result<(),
             copy_path(
                 value,
                 rest,
-                Arc::make_mut(to).entry(key.clone()).or_insert_with(|| Value::table(Table::new())),
+                Arc::make_mut(to).entry(key.clone()).or_insert_with(|| Value::table(Table::default())),
             )
         }
         (from, _, to) => {
