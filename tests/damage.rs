@@ -67,6 +67,21 @@ fn a_damaged_output_is_set_aside_and_made_again() {
 }
 
 #[test]
+fn only_a_recorded_receipt_is_a_result() {
+    let flip = |project: &Project| corrupt(&files_under(&project.root.join(".pipe/results"))[0]);
+    let lose_its_name = |project: &Project| drop(project.sh("rm .pipe/receipts/*/*").ok());
+    for harm in [flip, lose_its_name] {
+        let project = Project::new("stage.s = { run = 'echo 1 > o', outputs.o = 'o' }");
+        project.ran("");
+        harm(&project);
+        project.pipe("run p.toml").exits(5).says("not a receipt that was recorded");
+        assert_eq!(project.ran(""), ["s"]);
+        project.sh("touch .pipe/results/*/*").ok();
+        assert!(project.ran("").is_empty());
+    }
+}
+
+#[test]
 fn the_view_is_put_back_and_never_replaces_a_file_of_the_users() {
     let project = Project::new(
         "stage.s = { run = 'echo small > s; head -c 20M /dev/zero > big', outputs = { s = 's', big = 'big' } }",

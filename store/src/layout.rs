@@ -6,6 +6,8 @@ use crate::{AtPath, Digest, Error, Key, Node, Result, Tree, remove};
 use foldhash::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -26,6 +28,8 @@ pub enum Access {
 /// One process's handle on a store. It keeps `gc` out while it lives.
 pub struct Store {
     pub(crate) root: PathBuf,
+    /// `root`, opened, where it exists and can be listed.
+    folder: Option<File>,
     pub(crate) access: Access,
     /// A store to read where this one lacks an object.
     pub(crate) base: Option<Arc<Store>>,
@@ -66,6 +70,7 @@ impl Store {
         Ok(Self {
             locks: if exists { Locks::join(&root.join("lock"), access)? } else { None },
             access: if exists { access } else { Access::Read },
+            folder: File::open(&root).ok(),
             root,
             base: None,
             link: None,
@@ -126,6 +131,16 @@ impl Store {
         path.push(&self.root);
         path.extend(steps);
         path
+    }
+
+    /// `path` as a folder and the way from there. The kernel then walks the store's own path only once,
+    /// and not for each task.
+    pub(crate) fn near<'a>(&'a self, path: &'a Path) -> (BorrowedFd<'a>, &'a [u8]) {
+        let (root, whole) = (self.root.as_os_str().as_bytes(), path.as_os_str().as_bytes());
+        match (&self.folder, whole.strip_prefix(root).and_then(|rest| rest.strip_prefix(b"/"))) {
+            (Some(folder), Some(inside)) => (folder.as_fd(), inside),
+            _ => (rustix::fs::CWD, whole),
+        }
     }
 
     /// The names in a folder of the store, and in the remote's, sorted. A missing folder is empty.

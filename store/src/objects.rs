@@ -2,7 +2,8 @@
 
 use crate::layout::{lock, with_parent};
 use crate::{Access, AtPath, Digest, Error, Kind, Node, Result, Store, hash_file};
-use std::fs::{self, File, Metadata, Permissions};
+use rustix::fs::{AtFlags, Stat};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -20,10 +21,13 @@ pub(crate) fn mode(node: &Node) -> u32 {
     if node.kind == Kind::Executable { 0o555 } else { 0o444 }
 }
 
-fn is_stamped(node: &Node, metadata: &Metadata) -> bool {
-    metadata.len() == node.size
-        && metadata.permissions().mode() & 0o777 == mode(node)
-        && metadata.modified().is_ok_and(|time| time == stamp(node.digest))
+pub(crate) fn bears_stamp(digest: Digest, stat: &Stat) -> bool {
+    let modified = Duration::new(stat.st_mtime as u64, stat.st_mtime_nsec as u32);
+    SystemTime::UNIX_EPOCH.checked_add(modified) == Some(stamp(digest))
+}
+
+fn is_stamped(node: &Node, stat: &Stat) -> bool {
+    stat.st_size as u64 == node.size && stat.st_mode & 0o777 == mode(node) && bears_stamp(node.digest, stat)
 }
 
 pub(crate) fn protect(node: &Node, file: &File) -> io::Result<()> {
@@ -33,8 +37,8 @@ pub(crate) fn protect(node: &Node, file: &File) -> io::Result<()> {
 
 impl Store {
     pub(crate) fn object_path(&self, node: &Node) -> PathBuf {
-        let hex = node.digest.hex();
-        let mut path = self.path(&["objects", &hex[..2], &hex]);
+        let hex = &*node.digest.hex();
+        let mut path = self.path(&["objects", &hex[..2], hex]);
         if node.kind == Kind::Executable {
             path.as_mut_os_string().push(".x");
         }
@@ -56,9 +60,13 @@ impl Store {
 
     /// Whether this one object is here. It is hashed only if it shows signs of a write.
     pub fn has(&self, node: &Node) -> Result<bool> {
-        match self.reach(node, &|path| fs::metadata(path))? {
+        let stat = |path: &Path| {
+            let (folder, way) = self.near(path);
+            Ok(rustix::fs::statat(folder, way, AtFlags::empty())?)
+        };
+        match self.reach(node, &stat)? {
             None => Ok(false),
-            Some(metadata) if is_stamped(node, &metadata) => Ok(true),
+            Some(stat) if is_stamped(node, &stat) => Ok(true),
             Some(_) => self.rehash(node).map(|()| true),
         }
     }
@@ -72,13 +80,13 @@ impl Store {
     /// Hashes an object past every cache.
     pub fn rehash(&self, node: &Node) -> Result<()> {
         let (file, path) = (self.open_object(node)?, self.object_path(node));
-        let metadata = file.metadata().at("read", &path)?;
-        if hash_file(&file, metadata.len()).at("read", &path)? != node.digest {
+        let stat = rustix::fs::fstat(&file).at("read", &path)?;
+        if hash_file(&file, stat.st_size as u64).at("read", &path)? != node.digest {
             return Err(self.set_aside(&path, "its bytes do not match its name"));
-        } else if metadata.len() != node.size {
+        } else if stat.st_size as u64 != node.size {
             return Err(Error::damaged(path, "a record gives it another size"));
         }
-        if self.access != Access::Read && !is_stamped(node, &metadata) {
+        if self.access != Access::Read && !is_stamped(node, &stat) {
             // A copy of the store loses its times. Only the owner can mend that; others hash again.
             let _ = protect(node, &file);
         }

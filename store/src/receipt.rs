@@ -2,11 +2,13 @@
 
 use crate::commit::Recorded;
 use crate::layout::lock;
+use crate::objects::{bears_stamp, stamp};
 use crate::{AtPath, Digest, Error, Key, Node, Part, ReceiptId, Result, Store};
 use indexmap::IndexMap;
+use rustix::fs::{AtFlags, Mode, OFlags};
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::PathBuf;
 
 /// The immutable record of one execution.
@@ -46,21 +48,26 @@ impl Outcome {
     }
 }
 
-#[derive(Deserialize)]
-struct Head {
-    key: Key,
-    outputs: IndexMap<String, Node, foldhash::fast::RandomState>,
+/// The outputs, if this is a receipt of `key`. `pipe` writes those two first, and then the rest is left
+/// for [`Store::parse_receipt`]: the id shows any damage there.
+fn outputs_of(key: Key, bytes: &[u8]) -> Option<Vec<(String, Node)>> {
+    let start = [b"{\"key\":\"", key.hex().as_bytes(), b"\",\"outputs\":"].concat();
+    let outputs = match bytes.strip_prefix(&start[..]) {
+        Some(rest) => IndexMap::deserialize(&mut serde_json::Deserializer::from_slice(rest)).ok()?,
+        None => serde_json::from_slice::<Receipt>(bytes).ok().filter(|receipt| receipt.key == key)?.outputs,
+    };
+    Some(outputs.into_iter().collect())
 }
 
 impl Store {
     pub(crate) fn receipt_path(&self, key: Key, id: ReceiptId) -> PathBuf {
-        let hex = key.hex();
-        self.path(&["receipts", &hex[..2], &[&*hex, &*id.hex()].join(".")])
+        let hex = &*key.hex();
+        self.path(&["receipts", &hex[..2], &[hex, &id.hex()].join(".")])
     }
 
     pub(crate) fn result_path(&self, key: Key) -> PathBuf {
-        let hex = key.hex();
-        self.path(&["results", &hex[..2], &hex])
+        let hex = &*key.hex();
+        self.path(&["results", &hex[..2], hex])
     }
 
     /// Makes a receipt its key's result at the next commit. All that it names must be taken in.
@@ -73,7 +80,8 @@ impl Store {
     /// Adds a receipt at the next commit, as its key's result if `in_use`.
     pub fn add_receipt(&self, key: Key, bytes: &[u8], in_use: bool) -> Result<ReceiptId> {
         let (id, path) = (ReceiptId::of(bytes), self.temporary()?);
-        fs::write(&path, bytes).at("write", &path)?;
+        let mut file = File::create_new(&path).at("write", &path)?;
+        file.write_all(bytes).and_then(|()| file.set_modified(stamp(Digest(id.0)))).at("write", &path)?;
         lock(&self.pending).receipts.push(Recorded { key, id, path, in_use });
         Ok(id)
     }
@@ -81,19 +89,18 @@ impl Store {
     /// The receipt in use for a key, whether or not it is retracted or its outputs are here.
     pub fn outcome(&self, key: Key) -> Result<Option<Outcome>> {
         let path = self.result_path(key);
-        let Some(mut file) = File::open(&path).if_present("read", &path)? else { return Ok(None) };
-        let mut bytes = vec![0; 2048];
-        let length = file.read(&mut bytes).at("read", &path)?;
-        bytes.truncate(length);
-        // A receipt is one line, so most take one system call.
-        if !bytes.ends_with(b"}\n") || length == 2048 {
-            file.read_to_end(&mut bytes).at("read", &path)?;
-        }
+        let (folder, way) = self.near(&path);
+        let opened = rustix::fs::openat(folder, way, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
+        let Some(mut file) = opened.if_present("read", &path)?.map(File::from) else { return Ok(None) };
+        let stat = rustix::fs::fstat(&file).at("read", &path)?;
+        let mut bytes = vec![0; stat.st_size as usize];
+        file.read_exact(&mut bytes).at("read", &path)?;
         let receipt = ReceiptId::of(&bytes);
-        match serde_json::from_slice::<Head>(&bytes) {
-            Ok(head) if head.key == key && self.has_receipt(key, receipt) => {
-                Ok(Some(Outcome { receipt, outputs: head.outputs.into_iter().collect() }))
-            }
+        // Its other name holds its id. While the two are one file, its mtime says as much, and sooner.
+        let recorded =
+            stat.st_nlink == 2 && bears_stamp(Digest(receipt.0), &stat) || self.has_receipt(key, receipt);
+        match outputs_of(key, &bytes) {
+            Some(outputs) if recorded => Ok(Some(Outcome { receipt, outputs })),
             _ => {
                 // The two names are one file, so the other is damaged too.
                 for (key, id) in self.receipts(&key.hex())? {
@@ -105,7 +112,9 @@ impl Store {
     }
 
     pub fn has_receipt(&self, key: Key, id: ReceiptId) -> bool {
-        rustix::fs::access(self.receipt_path(key, id), rustix::fs::Access::EXISTS).is_ok()
+        let path = self.receipt_path(key, id);
+        let (folder, way) = self.near(&path);
+        rustix::fs::accessat(folder, way, rustix::fs::Access::EXISTS, AtFlags::empty()).is_ok()
     }
 
     /// A receipt's bytes, checked against its id.

@@ -7,10 +7,10 @@ use crate::Result;
 use crate::paths::{inner, join};
 use foldhash::HashMap;
 use pipe_store::{AtPath, Entry, Everything, Node, Placement, SMALL, StatCache, Store};
+use rustix::fs::{AtFlags, FileType};
 use serde::{Deserialize, Serialize};
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 pub(crate) const VIEW_STATE: &str = ".pipe-view";
@@ -27,16 +27,15 @@ enum Thing {
 /// What `stat` showed when it was written. A large file is linked, and its ctime moves with every other link.
 type Mark = (u64, i64);
 
-fn mark(metadata: &Metadata) -> Mark {
-    let (seconds, nanos) = if metadata.len() > SMALL {
-        (metadata.mtime(), metadata.mtime_nsec())
-    } else {
-        (metadata.ctime(), metadata.ctime_nsec())
+fn mark(folder: &File, path: &str) -> io::Result<Mark> {
+    let stat = rustix::fs::statat(folder, path, AtFlags::SYMLINK_NOFOLLOW)?;
+    let size = stat.st_size as u64;
+    let (seconds, nanos) = match FileType::from_raw_mode(stat.st_mode) {
+        FileType::Directory => (0, 0),
+        _ if size > SMALL => (stat.st_mtime, stat.st_mtime_nsec),
+        _ => (stat.st_ctime, stat.st_ctime_nsec),
     };
-    (
-        metadata.ino() ^ metadata.len().rotate_left(32),
-        if metadata.is_dir() { 0 } else { seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos) },
-    )
+    Ok((stat.st_ino ^ size.rotate_left(32), seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos as i64)))
 }
 
 type Listed = (String, Thing, Option<Mark>);
@@ -48,8 +47,8 @@ pub(super) fn show(store: &Store, folder: &Path, outputs: Vec<(String, Node)>) -
     }
     fs::create_dir_all(folder).at("create", folder)?;
     // Two runs of one pipeline take turns. Where folders cannot be locked they go without.
-    let turn = File::open(folder).at("open", folder)?;
-    let _ = turn.lock();
+    let opened = File::open(folder).at("open", folder)?;
+    let _ = opened.lock();
     let text = fs::read(&state).if_present("read", &state)?.unwrap_or_default();
 
     let mut wanted = Vec::with_capacity(outputs.len());
@@ -57,7 +56,7 @@ pub(super) fn show(store: &Store, folder: &Path, outputs: Vec<(String, Node)>) -
     wanted.sort_by(|a, b| a.0.cmp(&b.0));
     wanted.dedup_by(|a, b| a.0 == b.0);
     let look = |(path, thing): (String, Thing)| {
-        let found = fs::symlink_metadata(folder.join(&path)).ok().map(|metadata| mark(&metadata));
+        let found = mark(&opened, &path).ok();
         (path, thing, found)
     };
     let mut wanted: Vec<Listed> = wanted.into_iter().map(look).collect();
@@ -96,7 +95,10 @@ pub(super) fn show(store: &Store, folder: &Path, outputs: Vec<(String, Node)>) -
     wanted.retain(|(path, thing, at)| at.is_some() || is_free(store, folder, path, thing));
     save(&state, &wanted).at("write", &state)?;
     for (path, thing, at) in wanted.iter_mut().filter(|(.., at)| at.is_none()) {
-        *at = put(store, &folder.join(path), thing)?;
+        let place = folder.join(&path);
+        if put(store, &place, thing)? {
+            *at = Some(mark(&opened, path).at("read", &place)?);
+        }
     }
     Ok(save(&state, &wanted).at("write", &state)?)
 }
@@ -158,11 +160,12 @@ fn is_free(store: &Store, folder: &Path, path: &str, thing: &Thing) -> bool {
     free
 }
 
-fn put(store: &Store, place: &Path, thing: &Thing) -> Result<Option<Mark>> {
+/// False for a file that lies only on a remote.
+fn put(store: &Store, place: &Path, thing: &Thing) -> Result<bool> {
     if let Thing::File(node) = thing
         && !store.has(node)?
     {
-        return Ok(None);
+        return Ok(false);
     }
     if place.symlink_metadata().is_err() {
         place.parent().map_or(Ok(()), fs::create_dir_all).at("create the folder of", place)?;
@@ -172,5 +175,5 @@ fn put(store: &Store, place: &Path, thing: &Thing) -> Result<Option<Mark>> {
             Thing::Folder => fs::create_dir(place).at("create", place)?,
         }
     }
-    Ok(Some(mark(&fs::symlink_metadata(place).at("read", place)?)))
+    Ok(true)
 }
