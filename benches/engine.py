@@ -55,20 +55,26 @@ def report(work: str, ours: Cost, peer: str, theirs: Cost) -> None:
     row(work, ours, peer, theirs, f"{ours.cpu / theirs.cpu:.3g} × CPU")
 
 
+def race(work: str, peer: str, command: Sequence[str], folder: Path, turns: int) -> None:
+    """The two take turns, so that a slow spell of the machine falls on both."""
+    costs = [(run(RUN, folder), run(command, folder)) for _ in range(turns)]
+    report(work, median(ours for ours, _ in costs), peer, median(theirs for _, theirs in costs))
+
+
 def stages(root: Path) -> None:
     one = lay_out(root / "one", 1)
     run(RUN, one)
     row("1 stage, nothing to do", again(RUN, one, 31))
     folder, ninja = lay_out(root / "many", 10_000), ["ninja", "-j", "2"]
     report("10,000 stages, cold", run(RUN, folder), "ninja", run(ninja, folder))
-    report("10,000 stages, nothing to do", again(RUN, folder), "ninja", again(ninja, folder))
+    race("10,000 stages, nothing to do", "ninja", ninja, folder, 31)
 
 
 def peers(root: Path) -> None:
     folder, snakemake = lay_out(root / "peers", 1_000), ["snakemake", "-j", "2", "-q"]
     run(RUN, folder)
     run(snakemake, folder)
-    report("1,000 stages, nothing to do", again(RUN, folder), "Snakemake", again(snakemake, folder, 3))
+    race("1,000 stages, nothing to do", "Snakemake", snakemake, folder, 15)
     # DVC would take many minutes to run them, so its lock file is written from Snakemake's outputs.
     os.environ["DVC_NO_ANALYTICS"] = "1"
     run(["dvc", "init", "--no-scm"], folder)
@@ -76,7 +82,7 @@ def peers(root: Path) -> None:
     run([sys.executable, "-c", LOCK_DVC], folder)
     first = run(["dvc", "repro"], folder)
     assert "Running stage" not in first.output
-    report("1,000 stages, nothing to do", again(RUN, folder), "DVC", again(["dvc", "repro"], folder, 1))
+    race("1,000 stages, nothing to do", "DVC", ["dvc", "repro"], folder, 3)
 
 
 LOCK_DVC = """
