@@ -35,6 +35,16 @@ fn parameters_stay_parameters_and_what_is_lost_is_listed() {
 }
 
 #[test]
+fn a_toml_file_of_parameters_is_read_as_a_run_reads_it() {
+    let project = Project::empty();
+    project.write("dvc.yaml", "vars: [p.toml]\nstages: {s: {cmd: 'echo ${day} > o', outs: [o]}}");
+    project.write("p.toml", "n = 1\nday = \n").pipe("init --from dvc.yaml").exits(2).says("line 2");
+    project.write("p.toml", "day = 2026-01-02\n").pipe("init --from dvc.yaml").ok();
+    project.pipe("run pipeline.toml").ok();
+    assert_eq!(project.read("outputs/pipeline/s/o"), "2026-01-02\n");
+}
+
+#[test]
 fn a_wrong_file_is_refused_and_nothing_is_written() {
     for (text, message) in [
         ("stages: [", "cannot read"),

@@ -2,6 +2,7 @@
 
 use super::context::{Fallible, fields, get, items, merge, resolve, spell};
 use crate::language::{Table, Value};
+use crate::manifest::Item;
 use crate::paths::normalise;
 use itertools::Itertools;
 use std::collections::BTreeSet;
@@ -41,7 +42,9 @@ pub fn load(path: &Path) -> Fallible<Value> {
     let bytes = std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
     let text = encoding_rs::UTF_8.decode(&bytes).0;
     let parsed = match path.extension().and_then(|extension| extension.to_str()) {
-        Some("toml") => toml::from_str(&text).map_err(|error| error.to_string()),
+        Some("toml") => {
+            Item::parse(0, &text).map(|item| item.literal()).map_err(|fault| fault.with_line(&text))
+        }
         Some("json") => Value::parse_json(text.as_bytes()),
         _ => crate::yaml::parse(&text),
     };

@@ -84,6 +84,12 @@ impl Fault {
     pub fn span(&self) -> Option<Span> {
         self.0.labels.first().map(|(span, _)| *span)
     }
+
+    /// The message with its line, for a fault in a `text` that is no manifest.
+    pub fn with_line(&self, text: &str) -> String {
+        let before = &text.as_bytes()[..self.span().unwrap_or_default().start as usize];
+        format!("line {}: {}", before.split(|byte| *byte == b'\n').count(), self.0.message)
+    }
 }
 
 pub(crate) struct Text {
