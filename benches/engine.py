@@ -15,6 +15,7 @@ from pathlib import Path
 from measure import PIPE, Cost, median, row, run
 
 RUN = [PIPE, "run", "p.toml", "-j", "2"]
+Side = tuple[Sequence[str], Path]
 
 
 def links(count: int) -> Iterator[tuple[str, str]]:
@@ -47,34 +48,30 @@ def lay_out(folder: Path, count: int) -> Path:
     return folder
 
 
-def again(command: Sequence[str | Path], folder: Path, times: int = 7) -> Cost:
-    return median(run(command, folder) for _ in range(times))
-
-
 def report(work: str, ours: Cost, peer: str, theirs: Cost) -> None:
     row(work, ours, peer, theirs, f"{ours.cpu / theirs.cpu:.3g} × CPU")
 
 
-def race(work: str, peer: str, command: Sequence[str], folder: Path, turns: int) -> None:
+def race(work: str, ours: Side, peer: str, theirs: Side, turns: int) -> None:
     """The two take turns, so that a slow spell of the machine falls on both."""
-    costs = [(run(RUN, folder), run(command, folder)) for _ in range(turns)]
-    report(work, median(ours for ours, _ in costs), peer, median(theirs for _, theirs in costs))
+    costs = [(run(*ours), run(*theirs)) for _ in range(turns)]
+    report(work, median(first for first, _ in costs), peer, median(second for _, second in costs))
 
 
 def stages(root: Path) -> None:
     one = lay_out(root / "one", 1)
     run(RUN, one)
-    row("1 stage, nothing to do", again(RUN, one, 31))
+    row("1 stage, nothing to do", median(run(RUN, one) for _ in range(31)))
     folder, ninja = lay_out(root / "many", 10_000), ["ninja", "-j", "2"]
     report("10,000 stages, cold", run(RUN, folder), "ninja", run(ninja, folder))
-    race("10,000 stages, nothing to do", "ninja", ninja, folder, 31)
+    race("10,000 stages, nothing to do", (RUN, folder), "ninja", (ninja, folder), 31)
 
 
 def peers(root: Path) -> None:
     folder, snakemake = lay_out(root / "peers", 1_000), ["snakemake", "-j", "2", "-q"]
     run(RUN, folder)
     run(snakemake, folder)
-    race("1,000 stages, nothing to do", "Snakemake", snakemake, folder, 15)
+    race("1,000 stages, nothing to do", (RUN, folder), "Snakemake", (snakemake, folder), 15)
     # DVC would take many minutes to run them, so its lock file is written from Snakemake's outputs.
     os.environ["DVC_NO_ANALYTICS"] = "1"
     run(["dvc", "init", "--no-scm"], folder)
@@ -82,7 +79,7 @@ def peers(root: Path) -> None:
     run([sys.executable, "-c", LOCK_DVC], folder)
     first = run(["dvc", "repro"], folder)
     assert "Running stage" not in first.output
-    race("1,000 stages, nothing to do", "DVC", ["dvc", "repro"], folder, 3)
+    race("1,000 stages, nothing to do", (RUN, folder), "DVC", (["dvc", "repro"], folder), 3)
 
 
 LOCK_DVC = """
@@ -103,7 +100,7 @@ json.dump(dict(schema="2.0", stages=locked), open("dvc.lock", "w"))
 def scale(root: Path) -> None:
     small, large = lay_out(root / "small", 10_000), lay_out(root / "large", 100_000)
     report("100,000 stages, cold", run(RUN, large), "10,000", run(RUN, small))
-    report("100,000 stages, nothing to do", again(RUN, large, 3), "10,000", again(RUN, small))
+    race("100,000 stages, nothing to do", (RUN, large), "10,000", (RUN, small), 7)
 
 
 def source(folder: Path) -> list[str]:
@@ -138,7 +135,7 @@ def hashing(root: Path) -> None:
             file.write(os.urandom(1 << 20) * 64)
     os.sync()
     # With no store, nothing remembers the hash.
-    report("4 GiB in place", again(source(folder), folder, 3), "b3sum", again(["b3sum", "data"], folder, 3))
+    race("4 GiB in place", (source(folder), folder), "b3sum", (["b3sum", "data"], folder), 7)
 
 
 if __name__ == "__main__":
