@@ -20,7 +20,7 @@ pub fn answer(entries: &[Entry], name: Option<&str>) -> Result<Answer> {
         }
         Some("seal") => line("seal", 1, SEAL),
         Some(name) if chosen.is_empty() => {
-            return Err(Error::usage(format!("unknown built-in `{name}`")).mend("`pipe stages` lists them"));
+            return Err(Error::usage(format!("unknown built-in `{name}`")).hint("`pipe stages` lists them"));
         }
         Some(_) => chosen.iter().map(|entry| describe(entry)).collect(),
     };

@@ -30,7 +30,7 @@ pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
             ..
         } => {
             if executor != Executor::Slurm && !slurm_arg.is_empty() {
-                return Err(Error::usage("--slurm-arg is for Slurm").mend("add `--executor slurm`"));
+                return Err(Error::usage("--slurm-arg is for Slurm").hint("add `--executor slurm`"));
             }
             let options = RunOptions {
                 jobs: machine.jobs,
@@ -144,7 +144,7 @@ pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
         Command::Fsck { dry_run } => {
             let found = project.inspect(dry_run)?;
             let error = (!found.damage.is_empty()).then(|| {
-                Error::damage(found.damage.join("\n")).mend("run the pipeline again to make what is lost")
+                Error::damage(found.damage.join("\n")).hint("run the pipeline again to make what is lost")
             });
             let (files, size) = (found.objects.files, ByteSize(found.objects.bytes));
             let answer = Answer::new(

@@ -5,7 +5,7 @@ use serde_json::json;
 
 #[test]
 fn a_wrong_manifest_exits_2_with_its_place_and_mend_before_any_work() {
-    for (from, to, mend) in [
+    for (from, to, hint) in [
         ("files =", "file =", "`files`"),
         ("count.lines", "count.line", "`lines`"),
         ("{ data = \"data\" }", "{ data = \"dta\" }", "`data`"),
@@ -21,7 +21,7 @@ fn a_wrong_manifest_exits_2_with_its_place_and_mend_before_any_work() {
         ("[params]", "version = 2\n[params]", "upgrade"),
     ] {
         let project = Project::sealed();
-        project.edit("p.toml", from, to).pipe("run p.toml").exits(2).says("p.toml:").says(mend);
+        project.edit("p.toml", from, to).pipe("run p.toml").exits(2).says("p.toml:").says(hint);
         assert!(!project.has("outputs"));
         assert!(project.pipe("run p.toml --json").exits(2).json()["error"]["message"].is_string());
     }

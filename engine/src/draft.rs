@@ -9,7 +9,7 @@ use tempfile::NamedTempFile;
 
 fn exists(path: &Path) -> Error {
     Error::refused(format!("{} exists, and pipe overwrites nothing", path.display()))
-        .mend("remove it, or give another name")
+        .hint("remove it, or give another name")
 }
 
 pub fn check_absent(path: &Path) -> Result<()> {

@@ -54,17 +54,23 @@ impl Error {
         Self::new(Cause::Failure, message)
     }
 
-    /// Adds the mend.
-    pub fn mend(mut self, help: impl Into<String>) -> Self {
+    /// Says how to fix it.
+    pub fn hint(mut self, help: impl Into<String>) -> Self {
         self.0.help = Some(help.into()).filter(|help| !help.is_empty());
         self
+    }
+
+    /// Another name for [`Error::hint`].
+    #[doc(hidden)]
+    pub fn mend(self, help: impl Into<String>) -> Self {
+        self.hint(help)
     }
 
     pub fn cause(&self) -> Cause {
         self.0.cause
     }
 
-    /// The message, its place and its mend, as plain text.
+    /// The message, its place and its hint, as plain text.
     pub fn full(&self) -> String {
         let place = self.0.source.as_ref().zip(self.0.labels.first()).map(|(source, label)| {
             let line = source.inner().bytes().take(label.offset()).filter(|&byte| byte == b'\n').count() + 1;

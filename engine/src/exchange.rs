@@ -39,14 +39,14 @@ impl Project {
     fn remote_url(&self) -> Result<&str> {
         self.remote
             .as_deref()
-            .ok_or_else(|| Error::usage("there is no remote").mend("give --remote, or set PIPE_REMOTE"))
+            .ok_or_else(|| Error::usage("there is no remote").hint("give --remote, or set PIPE_REMOTE"))
     }
 
     /// Sends every result and seal that is whole here, and the ledger.
     pub fn push(&self, logs: bool, with_holdout: bool, observe: Observer) -> Result<Moved> {
         let (url, store) = (self.remote_url()?, self.clone().with_remote(None).open_existing()?);
         if store.access() != Access::Write {
-            return Err(Error::usage("there is no store here to push").mend("run a pipeline first"));
+            return Err(Error::usage("there is no store here to push").hint("run a pipeline first"));
         }
         let (remote, (mut held, trees)) = (Remote::connect(url, true)?, holdouts(&store)?);
         let mut shipment = Shipment { objects: trees, ..Shipment::default() };
@@ -127,7 +127,7 @@ impl Project {
                             "{url} lacks part of the output `{name}` of {}",
                             receipt.task
                         ));
-                        return Err(error.mend("push again from the store that made it"));
+                        return Err(error.hint("push again from the store that made it"));
                     }
                 }
                 store.add_receipt(key, &store.receipt_bytes(key, theirs)?, true)?;

@@ -53,10 +53,10 @@ fn expressions() {
         "not disjoint([1, 2], r.a)",
     ];
     fuzz_text(&sound, |text, scope| {
-        if let Err(flaw) = Expr::parse(text).and_then(|expression| expression.eval(text, scope)) {
+        if let Err(error) = Expr::parse(text).and_then(|expression| expression.eval(text, scope)) {
             assert!(
-                text.get(flaw.at.start.min(text.len())..flaw.at.end.min(text.len())).is_some(),
-                "{flaw:?}"
+                text.get(error.at.start.min(text.len())..error.at.end.min(text.len())).is_some(),
+                "{error:?}"
             );
         }
     });
@@ -128,11 +128,11 @@ fn manifests() {
     ];
     fuzz_text(&sound, |text, _| match (Item::parse(0, text), toml::from_str::<Value>(text)) {
         (Ok(ours), theirs) => assert_eq!(Ok(ours.literal()), theirs, "{text}"),
-        (Err(fault), theirs) => {
-            let span = fault.span().unwrap();
+        (Err(error), theirs) => {
+            let span = error.span().unwrap();
             assert!(
                 theirs.is_err() && text.get(span.start as usize..span.end as usize).is_some(),
-                "{text}: {fault:?}"
+                "{text}: {error:?}"
             );
         }
     });

@@ -21,7 +21,7 @@ impl Builtins {
     pub(crate) fn find(&self, name: &str, version: u32) -> Result<&Entry> {
         let entry = self.entries.iter().find(|entry| entry.name == name && entry.version == version);
         entry.ok_or_else(|| {
-            Error::usage(format!("this pipe has no built-in `{name}@{version}`")).mend("upgrade pipe")
+            Error::usage(format!("this pipe has no built-in `{name}@{version}`")).hint("upgrade pipe")
         })
     }
 }
@@ -76,7 +76,7 @@ impl Project {
                 .filter(|n| n.ends_with(".toml"));
             let help = Some(suggest(&file.to_string_lossy(), names)).filter(|help| !help.is_empty());
             Error::usage(format!("there is no manifest {} here or in pipelines/", file.display()))
-                .mend(help.unwrap_or_else(|| "`pipe init` writes one".to_owned()))
+                .hint(help.unwrap_or_else(|| "`pipe init` writes one".to_owned()))
         })
     }
 }

@@ -58,7 +58,7 @@ impl Store {
         let scan = Scan { store: self, guide, cache };
         let mut files = Vec::new();
         let metadata = fs::symlink_metadata(root).at("read", root)?;
-        let node = match scan.entry(root.to_owned(), &metadata, "", Place::default(), &mut files)? {
+        let node = match scan.entry(root.to_owned(), &metadata, "", Position::default(), &mut files)? {
             Some(Entry::Node(node)) => node,
             _ => self.plant(Tree::default()),
         };
@@ -73,7 +73,7 @@ struct Scan<'a> {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Place<'a> {
+struct Position<'a> {
     /// How many folders lie between here and the root, or the last followed link.
     depth: usize,
     nesting: usize,
@@ -92,7 +92,7 @@ impl Scan<'_> {
         path: PathBuf,
         metadata: &Metadata,
         relative: &str,
-        place: Place,
+        place: Position,
         files: &mut Vec<Found>,
     ) -> Result<Option<Entry>> {
         if metadata.is_file() {
@@ -109,7 +109,7 @@ impl Scan<'_> {
         }
     }
 
-    fn file(&self, path: PathBuf, metadata: &Metadata, place: Place) -> Result<Found> {
+    fn file(&self, path: PathBuf, metadata: &Metadata, place: Position) -> Result<Found> {
         let stat = Stat::of(metadata);
         let digest = match self.cache.get(&stat) {
             Some(digest) => digest,
@@ -134,7 +134,7 @@ impl Scan<'_> {
         &self,
         path: &Path,
         relative: &str,
-        place: Place,
+        place: Position,
         files: &mut Vec<Found>,
     ) -> Result<Option<Entry>> {
         let target = fs::read_link(path).at("read", path)?;
@@ -149,20 +149,26 @@ impl Scan<'_> {
         }
         let metadata = fs::symlink_metadata(&target).at("read", &target)?;
         let followed = Followed { target: target.clone(), earlier: place.followed };
-        self.entry(target, &metadata, relative, Place { depth: 0, followed: Some(&followed), ..place }, files)
+        self.entry(
+            target,
+            &metadata,
+            relative,
+            Position { depth: 0, followed: Some(&followed), ..place },
+            files,
+        )
     }
 
     fn folder(
         &self,
         path: &Path,
         relative: &str,
-        place: Place,
+        place: Position,
         files: &mut Vec<Found>,
     ) -> Result<Option<Node>> {
         if place.nesting > DEPTH {
             return Err(Error::unusable(path, format!("folders nest more than {DEPTH} deep here")));
         }
-        let place = Place { depth: place.depth + 1, nesting: place.nesting + 1, ..place };
+        let place = Position { depth: place.depth + 1, nesting: place.nesting + 1, ..place };
         let listed: Vec<DirEntry> = fs::read_dir(path).and_then(Iterator::collect).at("list", path)?;
         let batch = |entries: &[DirEntry]| {
             let (mut named, mut files) = (Vec::new(), Vec::new());
@@ -191,7 +197,7 @@ impl Scan<'_> {
         &self,
         entry: &DirEntry,
         parent: &str,
-        place: Place,
+        place: Position,
         files: &mut Vec<Found>,
     ) -> Result<Option<(String, Entry)>> {
         let (path, name) = (entry.path(), entry.file_name());

@@ -1,6 +1,6 @@
 //! `url` and `git` sources, each fetched once.
 
-use crate::plan::Place;
+use crate::plan::Location;
 use crate::{Error, Result};
 use pipe_store::{Access, AtPath, Guide, Node, StatCache, Store, remove};
 use sha2::{Digest, Sha256};
@@ -11,10 +11,10 @@ use std::process::Command;
 use std::time::Duration;
 
 /// `None` where it has not been fetched, and this store may not be written.
-pub(super) fn fetch(store: &Store, place: &Place, project: &Path) -> Result<Option<Node>> {
+pub(super) fn fetch(store: &Store, place: &Location, project: &Path) -> Result<Option<Node>> {
     let what = match place {
-        Place::Url { sha256, .. } => format!("sha256 {sha256}"),
-        Place::Git { rev, .. } => format!("git {rev}"),
+        Location::Url { sha256, .. } => format!("sha256 {sha256}"),
+        Location::Git { rev, .. } => format!("git {rev}"),
         _ => return Ok(None),
     };
     let known = store.fetched(&what)?;
@@ -25,8 +25,8 @@ pub(super) fn fetch(store: &Store, place: &Place, project: &Path) -> Result<Opti
     fs::create_dir(&scratch).at("create", &scratch)?;
     let path = scratch.join("fetched");
     match place {
-        Place::Url { url, sha256 } => download(url, sha256, &path)?,
-        Place::Git { url, rev } => check_out(url, rev, project, &scratch.join("git"), &path)?,
+        Location::Url { url, sha256 } => download(url, sha256, &path)?,
+        Location::Git { url, rev } => check_out(url, rev, project, &scratch.join("git"), &path)?,
         _ => {}
     }
     let scanned = store.scan(&path, &Closed, &StatCache::default())?;
@@ -80,7 +80,7 @@ fn download(url: &str, expected: &str, path: &Path) -> Result<()> {
     match hex::encode(hasher.finalize()) {
         found if found == expected => Ok(()),
         found => Err(Error::usage(format!("{url} has the sha256 {found}, not {expected}"))
-            .mend("if this is the file that you mean, put its hash in the manifest")),
+            .hint("if this is the file that you mean, put its hash in the manifest")),
     }
 }
 
@@ -98,7 +98,7 @@ fn check_out(url: &str, rev: &str, project: &Path, repository: &Path, tree: &Pat
             .args(arguments);
         let output = command
             .output()
-            .map_err(|error| Error::failure(format!("cannot run git: {error}")).mend("install git"))?;
+            .map_err(|error| Error::failure(format!("cannot run git: {error}")).hint("install git"))?;
         let said = String::from_utf8_lossy(&output.stderr);
         if output.status.success() {
             Ok(())

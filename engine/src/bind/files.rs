@@ -72,7 +72,7 @@ fn find(folder: &Path, pattern: &str, left_out: &dyn Fn(&Path) -> bool) -> Resul
     } else if !is_glob(pattern) {
         let beside = literal.parent().into_iter().flat_map(Path::read_dir).flatten().flatten();
         let help = suggest(pattern, beside.map(|entry| relative(&entry.path(), folder)));
-        return Err(Error::usage(format!("`files` names `{pattern}`, which does not exist")).mend(help));
+        return Err(Error::usage(format!("`files` names `{pattern}`, which does not exist")).hint(help));
     }
     let steps: Vec<&str> = pattern.split('/').collect();
     let (fixed, wild) = steps.split_at(steps.iter().take_while(|step| !is_glob(step)).count());

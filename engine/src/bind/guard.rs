@@ -1,7 +1,7 @@
 //! Keeping scans of the user's files away from holdouts, and from what `pipe` itself wrote.
 
 use crate::paths::file_name;
-use crate::plan::{Place, Plan};
+use crate::plan::{Location, Plan};
 use crate::run::VIEW_STATE;
 use crate::{Error, Result};
 use pipe_store::{Everything, Guide, Scanned, Stat, StatCache, Store};
@@ -29,7 +29,7 @@ impl Guard {
     pub fn new(plan: &Plan) -> Result<Self> {
         let mut held = BTreeMap::<PathBuf, String>::new();
         for source in plan.sources.iter().filter(|source| !source.holdout.is_empty()) {
-            let Place::Path { path, .. } = &source.place else { continue };
+            let Location::Path { path, .. } = &source.place else { continue };
             let (root, globs) = (plan.project.root.join(path), source.held_out()?);
             let is_held = |path: &Path| {
                 path.strip_prefix(&root).is_ok_and(|inside| globs.matches(&inside.to_string_lossy()))
@@ -119,7 +119,7 @@ fn unreadable(error: pipe_store::Error) -> Error {
 
 fn reached(path: &Path, source: &str) -> Error {
     Error::usage(format!("{} is in the holdout of `{source}`", path.display()))
-        .mend(format!("leave it out; only `{source}.holdout` may reach it"))
+        .hint(format!("leave it out; only `{source}.holdout` may reach it"))
 }
 
 /// Whether a folder is a store or a view, which a run changes.

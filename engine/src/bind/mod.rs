@@ -12,7 +12,7 @@ pub(crate) use parts::{differences, parts};
 pub(crate) use source::{InPlace, follow, without};
 
 use crate::execute::probe;
-use crate::plan::{Command, Link, Origin, Place, Plan, Step, Task};
+use crate::plan::{Command, Link, Location, Origin, Plan, Step, Task};
 use crate::seal::{SealedPlan, SealedTask};
 use crate::{Error, Result};
 use foldhash::HashMap;
@@ -73,7 +73,7 @@ impl Binder {
                 continue;
             };
             let absent = match &source.place {
-                Place::Path { path, .. } => !plan.project.root.join(path).exists(),
+                Location::Path { path, .. } => !plan.project.root.join(path).exists(),
                 place => *place == was.place,
             };
             if absent || *origin == Origin::Holdout(index) {
@@ -136,7 +136,7 @@ impl Binder {
         }
         let source = &plan.sources[index];
         let node = match &source.place {
-            Place::Path { path, snapshot } => {
+            Location::Path { path, snapshot } => {
                 let keeps =
                     *snapshot && self.store.access() == Access::Write && *origin == Origin::Source(index);
                 source::read(
@@ -158,7 +158,7 @@ impl Binder {
     /// Stores a `path` source's holdout, once its use is on record.
     pub fn keep_holdout(&self, plan: &Plan, origin: &Origin) -> Result<()> {
         let Origin::Holdout(index) = *origin else { return Ok(()) };
-        let Place::Path { path, snapshot } = &plan.sources[index].place else { return Ok(()) };
+        let Location::Path { path, snapshot } = &plan.sources[index].place else { return Ok(()) };
         let place = InPlace::whole(&plan.project.root.join(path), &plan.sources[index], origin);
         if Some(&source::read(&self.store, &self.guard, &place, *snapshot)?) != self.roots.get(origin) {
             return Err(Error::damage(format!(

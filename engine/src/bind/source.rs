@@ -28,7 +28,7 @@ impl InPlace {
     /// For a link to a source with `snapshot = false`. One that filters further has no one place.
     pub fn of(project: &Path, sources: &[Source], link: &Link) -> Option<Self> {
         let (Origin::Source(index) | Origin::Holdout(index)) = link.origin else { return None };
-        let crate::plan::Place::Path { path, snapshot: false } = &sources.get(index)?.place else {
+        let crate::plan::Location::Path { path, snapshot: false } = &sources.get(index)?.place else {
             return None;
         };
         let paths =
@@ -45,7 +45,7 @@ impl InPlace {
     fn scan(&self, store: &Store, guard: &Guard) -> Result<Survey> {
         if !self.root.exists() {
             let error = Error::usage(format!("{} does not exist", self.root.display()));
-            return Err(error.mend("mend its `path`, or give another with `--source NAME=PATH`"));
+            return Err(error.hint("correct its `path`, or give another with `--source NAME=PATH`"));
         }
         let (globs, cache) = (Globs::new(&self.holdout).map_err(Error::usage)?, store.stat_cache(&self.root));
         let survey = guard
@@ -64,7 +64,7 @@ pub(super) fn read(store: &Store, guard: &Guard, place: &InPlace, keeps: bool) -
     let scanned = if place.only { place.survey(store) } else { place.scan(store, guard) }?.scanned;
     if !place.holdout.is_empty() && !scanned.node.is_tree() {
         return Err(Error::usage("it is one file, so nothing can be held out of it")
-            .mend("make the holdout a file in a folder"));
+            .hint("make the holdout a file in a folder"));
     } else if keeps {
         store.copy_in(&scanned)?;
     } else if store.access() == Access::Write {
@@ -80,7 +80,7 @@ pub(crate) fn follow(store: &Store, sources: &[Source], root: Node, steps: &[Ste
         Step::Path(path) => store.part(&node, path)?.ok_or_else(|| {
             let names = store.list(&node).unwrap_or_default().into_iter().map(|(path, _)| path).take(1000);
             Error::usage(format!("there is no `{path}` in this input"))
-                .mend(crate::language::suggest(path, names))
+                .hint(crate::language::suggest(path, names))
         }),
         Step::Without(index) | Step::Only(index) => {
             let source = source(index)?;
@@ -101,7 +101,7 @@ pub(crate) fn follow(store: &Store, sources: &[Source], root: Node, steps: &[Ste
             }
             let error =
                 Error::new(Cause::Usage, format!("this reference reaches the holdout of `{}`", source.name));
-            Err(error.mend(format!("refer to `{0}`, or to `{0}.holdout`", source.name)))
+            Err(error.hint(format!("refer to `{0}`, or to `{0}.holdout`", source.name)))
         }
     })
 }

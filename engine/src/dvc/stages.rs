@@ -43,7 +43,7 @@ pub fn load(path: &Path) -> Fallible<Value> {
     let text = encoding_rs::UTF_8.decode(&bytes).0;
     let parsed = match path.extension().and_then(|extension| extension.to_str()) {
         Some("toml") => {
-            Item::parse(0, &text).map(|item| item.literal()).map_err(|fault| fault.with_line(&text))
+            Item::parse(0, &text).map(|item| item.literal()).map_err(|error| error.with_line(&text))
         }
         Some("json") => Value::parse_json(text.as_bytes()),
         _ => crate::yaml::parse(&text),

@@ -176,7 +176,7 @@ fn keep_failure(host: &Host, world: &World, log: &Path, error: Error) -> Error {
             &format!("\nlog: {}\nwork folder: {}", kept.with_extension("log").display(), folder.display());
     }
     let error = error.followed_by(&told);
-    hint.into_iter().fold(error, Error::mend)
+    hint.into_iter().fold(error, Error::hint)
 }
 
 /// Runs `command`, or a shell, in a job's world. Gives its exit status.

@@ -14,8 +14,8 @@ pub(super) fn harvest(store: &Store, world: &World) -> Result<IndexMap<String, N
         if place.symlink_metadata().is_err() {
             let error =
                 Error::failure(format!("it did not write its output `{}` at {}", output.name, output.path));
-            return Err(error.mend(format!(
-                "write to `{{{{ outputs.{} }}}}`, or mend the path in `outputs`",
+            return Err(error.hint(format!(
+                "write to `{{{{ outputs.{} }}}}`, or correct the path in `outputs`",
                 output.name
             )));
         }
@@ -27,7 +27,7 @@ pub(super) fn harvest(store: &Store, world: &World) -> Result<IndexMap<String, N
             .any(Path::is_symlink)
         {
             return Err(Error::failure(format!("the output {} lies under a link", output.path))
-                .mend("write it in a real folder"));
+                .hint("write it in a real folder"));
         }
         let scanned = store.scan(&place, world, &StatCache::default());
         scans.push((

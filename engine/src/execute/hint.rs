@@ -18,7 +18,7 @@ const SIGNS: [&str; 9] = [
     "not exist",
 ];
 
-/// The mend, if the log or command names a file of the project that the task was not given.
+/// The hint, if the log or command names a file of the project that the task was not given.
 pub(super) fn undeclared(host: &Host, world: &World, log: &str) -> Option<String> {
     let (task, lower) = (&world.job.task, log.to_lowercase());
     let Action::Run(command) = &task.action else { return None };

@@ -36,7 +36,7 @@ impl Isolation {
             "none" => Self::None,
             other => {
                 return Err(Error::usage(format!("PIPE_ISOLATION is `{other}`"))
-                    .mend("use namespaces, landlock or none"));
+                    .hint("use namespaces, landlock or none"));
             }
         };
         if chosen == Self::None {

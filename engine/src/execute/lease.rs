@@ -32,8 +32,8 @@ impl Leases {
 
     /// `-j` only narrows a task: it may ask for as many CPUs as the machine has.
     pub fn admit(&self, asked: &Resources) -> Result<()> {
-        let never = |asked: String, has: String, mend: &str| {
-            Err(Error::usage(format!("it asks for {asked}, but this machine has {has}")).mend(mend))
+        let never = |asked: String, has: String, hint: &str| {
+            Err(Error::usage(format!("it asks for {asked}, but this machine has {has}")).hint(hint))
         };
         match asked.cpus {
             Some(cpus) if cpus > self.cpus && cpus > machine::cpus() => never(

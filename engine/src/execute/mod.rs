@@ -24,7 +24,7 @@ pub(crate) use slurm::Slurm;
 pub use slurm::{JOB_COMMAND, run_job};
 
 use crate::bind::{Bound, InPlace};
-use crate::plan::{Place, Source, Task};
+use crate::plan::{Location, Source, Task};
 use crate::{Builtins, Error, Project, Result};
 use isolation::Isolation;
 use pipe_builtin::{Backend, Device};
@@ -81,7 +81,7 @@ impl Host {
         wanted: Option<Backend>,
     ) -> Result<Self> {
         let paths = sources.iter().filter_map(|source| match &source.place {
-            Place::Path { path, .. } => Some(project.root.join(path)),
+            Location::Path { path, .. } => Some(project.root.join(path)),
             _ => None,
         });
         let hidden = paths

@@ -228,11 +228,11 @@ impl<'a> World<'a> {
         let path = [before.get(first), after.get(first)].into_iter().flatten().map(|(path, _)| path).min();
         let path = path.and_then(|path| path.strip_prefix(&self.folder).ok()).unwrap_or(Path::new(INPUTS));
         Err(Error::damage(format!("it changed its input {}", path.display()))
-            .mend("inputs are read-only; work on a copy"))
+            .hint("inputs are read-only; work on a copy"))
     }
 }
 
 fn changed(source: &InPlace) -> Error {
     Error::damage(format!("the source at {} changed during the run", source.root.display()))
-        .mend("a source with `snapshot = false` must stay as it is until its tasks end")
+        .hint("a source with `snapshot = false` must stay as it is until its tasks end")
 }

@@ -82,7 +82,7 @@ fn find(seal: &Seal, reference: &Reference) -> Result<Vec<(Option<String>, Strin
         let name = reference.output.as_deref().unwrap_or_default();
         let output = task.outputs.iter().find(|output| output.name == name).ok_or_else(|| {
             Error::usage(format!("`{}` has no output `{name}`", task.stage))
-                .mend(suggest(name, task.outputs.iter().map(|o| &o.name)))
+                .hint(suggest(name, task.outputs.iter().map(|o| &o.name)))
         })?;
         let label = task
             .name
@@ -96,7 +96,7 @@ fn find(seal: &Seal, reference: &Reference) -> Result<Vec<(Option<String>, Strin
     }
     if found.is_empty() {
         return Err(Error::usage(format!("the seal has no such task as `{}`", reference.name))
-            .mend(suggest(&reference.name, tasks.iter().map(|t| &t.name))));
+            .hint(suggest(&reference.name, tasks.iter().map(|t| &t.name))));
     }
     Ok(found)
 }

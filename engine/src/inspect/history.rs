@@ -137,7 +137,7 @@ impl Project {
             }
             ([], [], []) => {
                 Err(Error::usage(format!("`{name}` is no task, key, seal or definition in this store"))
-                    .mend("`pipe log` lists the seals"))
+                    .hint("`pipe log` lists the seals"))
             }
             _ => {
                 let ids = keys
@@ -146,7 +146,7 @@ impl Project {
                     .chain(seals.iter().map(|id| id.short()))
                     .chain(definitions.iter().map(Digest::short));
                 Err(Error::usage(format!("`{name}` could mean several things"))
-                    .mend(format!("give one of {}", ids.take(10).join(", "))))
+                    .hint(format!("give one of {}", ids.take(10).join(", "))))
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use super::functions::{apply, arithmetic, compare, finite};
 use super::syntax::{Expr, Form};
-use super::{Flaw, Value, suggest};
+use super::{ExprError, Value, suggest};
 use std::cell::RefCell;
 use std::ops::Range;
 
@@ -30,7 +30,7 @@ impl<'a> Scope<'a> {
 
 impl Expr {
     /// `text` is the string that it was parsed from.
-    pub fn eval(&self, text: &str, scope: &Scope) -> Result<Value, Flaw> {
+    pub fn eval(&self, text: &str, scope: &Scope) -> Result<Value, ExprError> {
         Eval { text, scope }.strict(self)
     }
 }
@@ -51,24 +51,24 @@ pub(super) fn unsound(value: &Value) -> Option<&Value> {
 }
 
 impl Eval<'_> {
-    fn strict(&self, expr: &Expr) -> Result<Value, Flaw> {
+    fn strict(&self, expr: &Expr) -> Result<Value, ExprError> {
         let value = self.lax(expr)?;
         let Some(bad) = unsound(&value) else { return Ok(value) };
         let verb = if matches!(value, Value::List(_)) { "holds" } else { "is" };
-        let flaw = Flaw::new(&expr.at, format!("`{}` {verb} {bad}", &self.text[expr.at.clone()]));
-        Err(flaw.mend("ask `finite(…)` or `defined(…)` first"))
+        let error = ExprError::new(&expr.at, format!("`{}` {verb} {bad}", &self.text[expr.at.clone()]));
+        Err(error.hint("ask `finite(…)` or `defined(…)` first"))
     }
 
-    fn boolean(&self, expr: &Expr) -> Result<bool, Flaw> {
+    fn boolean(&self, expr: &Expr) -> Result<bool, ExprError> {
         match self.strict(expr)? {
             Value::Bool(flag) => Ok(flag),
-            other => Err(Flaw::new(&expr.at, format!("expected a boolean, found {}", other.kind()))),
+            other => Err(ExprError::new(&expr.at, format!("expected a boolean, found {}", other.kind()))),
         }
     }
 
     /// The value, which may be null or non-finite.
-    fn lax(&self, expr: &Expr) -> Result<Value, Flaw> {
-        let here = |message: String| Flaw::new(&expr.at, message);
+    fn lax(&self, expr: &Expr) -> Result<Value, ExprError> {
+        let here = |message: String| ExprError::new(&expr.at, message);
         match &expr.form {
             Form::Literal(value) => Ok(value.clone()),
             Form::Name(_) => self.access(expr, expr, &[]),
@@ -80,7 +80,7 @@ impl Eval<'_> {
             Form::Negate(inner) => arithmetic("*", &Value::Int(-1), &self.strict(inner)?).map_err(here),
             Form::Choice(parts) => self.lax(&parts[if self.boolean(&parts[1])? { 0 } else { 2 }]),
             Form::Call(name @ ("defined" | "finite"), arguments) => match self.lax(&arguments[0]) {
-                Err(flaw) if flaw.missing => Ok(Value::Bool(false)),
+                Err(error) if error.missing => Ok(Value::Bool(false)),
                 Ok(value) if *name == "finite" => finite(&value).map(Value::Bool).map_err(here),
                 other => other.map(|value| Value::Bool(is_defined(&value))),
             },
@@ -93,7 +93,7 @@ impl Eval<'_> {
         }
     }
 
-    fn chain(&self, first: &Expr, rest: &[(&str, Expr)]) -> Result<Value, Flaw> {
+    fn chain(&self, first: &Expr, rest: &[(&str, Expr)]) -> Result<Value, ExprError> {
         if let Some((operator @ ("and" | "or"), _)) = rest.first() {
             let decides = *operator == "or";
             for operand in std::iter::once(first).chain(rest.iter().map(|(_, operand)| operand)) {
@@ -106,7 +106,7 @@ impl Eval<'_> {
         let (mut left, mut compared) = (self.strict(first)?, false);
         for (operator, operand) in rest {
             let right = self.strict(operand)?;
-            let here = |message: String| Flaw::new(&(first.at.start..operand.at.end), message);
+            let here = |message: String| ExprError::new(&(first.at.start..operand.at.end), message);
             if matches!(*operator, "+" | "-" | "*" | "/") {
                 left = arithmetic(operator, &left, &right).map_err(here)?;
             } else if compare(operator, &left, &right).map_err(here)? {
@@ -118,7 +118,7 @@ impl Eval<'_> {
         Ok(if compared { Value::Bool(true) } else { left })
     }
 
-    fn access(&self, whole: &Expr, base: &Expr, steps: &[Expr]) -> Result<Value, Flaw> {
+    fn access(&self, whole: &Expr, base: &Expr, steps: &[Expr]) -> Result<Value, ExprError> {
         let Form::Name(root) = &base.form else { return self.descend(self.lax(base)?, base, steps) };
         let Some((_, value)) = self.scope.names.iter().find(|(name, _)| name == root) else {
             let help = match root.as_str() {
@@ -127,14 +127,14 @@ impl Eval<'_> {
                 }
                 _ => suggest(root, self.scope.names.iter().map(|(name, _)| name)),
             };
-            return Err(Flaw::new(&base.at, format!("unknown name `{root}`")).mend(help));
+            return Err(ExprError::new(&base.at, format!("unknown name `{root}`")).hint(help));
         };
         let value = self.descend(value.clone(), base, steps)?;
         self.scope.reads.borrow_mut().push((self.text[whole.at.clone()].to_owned(), value.clone()));
         Ok(value)
     }
 
-    fn descend(&self, mut value: Value, base: &Expr, steps: &[Expr]) -> Result<Value, Flaw> {
+    fn descend(&self, mut value: Value, base: &Expr, steps: &[Expr]) -> Result<Value, ExprError> {
         for step in steps {
             let owner = self.text[base.at.start..step.at.start].trim_end_matches(['.', '[', ' ']);
             value = select(&value, &self.strict(step)?, owner, &step.at)?;
@@ -150,11 +150,11 @@ fn is_defined(value: &Value) -> bool {
     }
 }
 
-fn select(value: &Value, key: &Value, owner: &str, at: &Range<usize>) -> Result<Value, Flaw> {
-    let missing = |message: String| Flaw { missing: true, ..Flaw::new(at, message) };
+fn select(value: &Value, key: &Value, owner: &str, at: &Range<usize>) -> Result<Value, ExprError> {
+    let missing = |message: String| ExprError { missing: true, ..ExprError::new(at, message) };
     match (value, key) {
         (Value::Table(table), Value::Text(key)) => {
-            let absent = || missing(format!("`{owner}` has no `{key}`")).mend(suggest(key, table.keys()));
+            let absent = || missing(format!("`{owner}` has no `{key}`")).hint(suggest(key, table.keys()));
             table.get(key).cloned().ok_or_else(absent)
         }
         (Value::List(items), Value::Text(_)) => {
@@ -166,6 +166,6 @@ fn select(value: &Value, key: &Value, owner: &str, at: &Range<usize>) -> Result<
             position.ok().and_then(|position| items.get(position)).cloned().ok_or_else(absent)
         }
         (Value::Null, _) => Err(missing(format!("`{owner}` is null"))),
-        _ => Err(Flaw::new(at, format!("`{owner}` is {}, which has no {key}", value.kind()))),
+        _ => Err(ExprError::new(at, format!("`{owner}` is {}, which has no {key}", value.kind()))),
     }
 }

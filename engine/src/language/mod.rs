@@ -17,9 +17,9 @@ pub(crate) use value::{Table, Value};
 use itertools::Itertools;
 use std::ops::Range;
 
-/// A fault in a string.
+/// An error in a string.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Flaw {
+pub(crate) struct ExprError {
     /// Bytes of that string.
     pub at: Range<usize>,
     pub message: String,
@@ -28,17 +28,17 @@ pub(crate) struct Flaw {
     pub missing: bool,
 }
 
-impl Flaw {
+impl ExprError {
     pub fn new(at: &Range<usize>, message: impl Into<String>) -> Self {
         Self { at: at.clone(), message: message.into(), help: String::new(), missing: false }
     }
 
-    pub fn mend(self, help: impl Into<String>) -> Self {
+    pub fn hint(self, help: impl Into<String>) -> Self {
         Self { help: help.into(), ..self }
     }
 }
 
-/// The mend for an unknown name: the one that was probably meant, else the first few that exist.
+/// The hint for an unknown name: the one that was probably meant, else the first few that exist.
 pub(crate) fn suggest<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> String {
     let known: Vec<S> = known.into_iter().collect();
     let lower: String = name.to_lowercase().chars().take(100).collect();

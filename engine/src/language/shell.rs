@@ -4,7 +4,7 @@
 //! Wherever it is unsure, a value that is not plain is refused.
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Place {
+enum Quoting {
     /// `(…)` or `$(…)`, where words are as at the top.
     Group,
     Single,
@@ -19,7 +19,7 @@ pub(super) struct Shell {
     script: String,
     /// How much of the script has been followed.
     read: usize,
-    places: Vec<Place>,
+    places: Vec<Quoting>,
     /// The words that end the here-documents which are announced or under way.
     documents: Vec<String>,
     in_document: bool,
@@ -48,8 +48,10 @@ impl Shell {
     /// Adds one word for each value. The error names the place that cannot take them.
     pub fn data(&mut self, values: &[String]) -> Result<(), &'static str> {
         let escaped = self.script.bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 1;
-        let opaque =
-            self.places.iter().find_map(|p| if let Place::Opaque(_, name) = p { Some(*name) } else { None });
+        let opaque = self
+            .places
+            .iter()
+            .find_map(|p| if let Quoting::Opaque(_, name) = p { Some(*name) } else { None });
         let refusal = match () {
             () if self.in_document => Some("in a here-document"),
             () if self.lost => Some("in a script this intricate"),
@@ -58,12 +60,12 @@ impl Shell {
         };
         let place = self.places.last();
         let words = values.iter().map(|value| match (place, refusal) {
-            (None | Some(Place::Group), None) if value.is_empty() => Ok("''".to_owned()),
+            (None | Some(Quoting::Group), None) if value.is_empty() => Ok("''".to_owned()),
             _ if is_plain(value) => Ok(value.clone()),
             (_, Some(place)) => Err(place),
-            (Some(Place::Comment), _) => Ok(value.replace('\n', " ")),
-            (Some(Place::Single), _) => Ok(value.replace('\'', r"'\''")),
-            (Some(Place::Double), _) => Ok(format!("\"'{}'\"", value.replace('\'', r"'\''"))),
+            (Some(Quoting::Comment), _) => Ok(value.replace('\n', " ")),
+            (Some(Quoting::Single), _) => Ok(value.replace('\'', r"'\''")),
+            (Some(Quoting::Double), _) => Ok(format!("\"'{}'\"", value.replace('\'', r"'\''"))),
             _ => Ok(format!("'{}'", value.replace('\'', r"'\''"))),
         });
         self.script += &words.collect::<Result<Vec<_>, _>>()?.join(" ");
@@ -90,11 +92,11 @@ impl Shell {
         let (before, rest) = self.script.split_at(self.read);
         let place = self.places.last().copied();
         let closer = match place {
-            Some(Place::Group) => ")",
-            Some(Place::Single) => "'",
-            Some(Place::Double) => "\"",
-            Some(Place::Comment) => "\n",
-            Some(Place::Opaque(closer, _)) => closer,
+            Some(Quoting::Group) => ")",
+            Some(Quoting::Single) => "'",
+            Some(Quoting::Double) => "\"",
+            Some(Quoting::Comment) => "\n",
+            Some(Quoting::Opaque(closer, _)) => closer,
             None => "\0",
         };
         if rest.starts_with(closer) {
@@ -102,25 +104,25 @@ impl Shell {
             return if closer == "\n" { 0 } else { closer.len() };
         }
         match place {
-            Some(Place::Single | Place::Comment) => return 1,
+            Some(Quoting::Single | Quoting::Comment) => return 1,
             _ if rest.starts_with('\\') => return 2,
-            Some(Place::Opaque("'" | "`", _)) => return 1,
+            Some(Quoting::Opaque("'" | "`", _)) => return 1,
             _ => {}
         }
-        let (bare, quoted) = (matches!(place, None | Some(Place::Group)), place == Some(Place::Double));
+        let (bare, quoted) = (matches!(place, None | Some(Quoting::Group)), place == Some(Quoting::Double));
         let starts_word = before.chars().next_back().is_none_or(|c| " \t\n;&|(".contains(c));
         let openers = [
-            ("$((", true, Place::Opaque("))", "in arithmetic")),
-            ("$[", true, Place::Opaque("]", "in arithmetic")),
-            ("$(", true, Place::Group),
-            ("${", true, Place::Opaque("}", "in `${…}`")),
-            ("`", true, Place::Opaque("`", "in backquotes")),
-            ("$'", !quoted, Place::Opaque("'", "in `$'…'`")),
-            ("((", bare, Place::Opaque("))", "in arithmetic")),
-            ("(", !quoted, Place::Group),
-            ("'", !quoted, Place::Single),
-            ("\"", true, Place::Double),
-            ("#", bare && starts_word, Place::Comment),
+            ("$((", true, Quoting::Opaque("))", "in arithmetic")),
+            ("$[", true, Quoting::Opaque("]", "in arithmetic")),
+            ("$(", true, Quoting::Group),
+            ("${", true, Quoting::Opaque("}", "in `${…}`")),
+            ("`", true, Quoting::Opaque("`", "in backquotes")),
+            ("$'", !quoted, Quoting::Opaque("'", "in `$'…'`")),
+            ("((", bare, Quoting::Opaque("))", "in arithmetic")),
+            ("(", !quoted, Quoting::Group),
+            ("'", !quoted, Quoting::Single),
+            ("\"", true, Quoting::Double),
+            ("#", bare && starts_word, Quoting::Comment),
         ];
         if let Some((opener, _, place)) =
             openers.iter().find(|(opener, may, _)| *may && rest.starts_with(opener))

@@ -4,7 +4,7 @@
 //! the limit on depth bounds every recursion over the result.
 
 use super::functions::FUNCTIONS;
-use super::{Flaw, Value, suggest};
+use super::{ExprError, Value, suggest};
 use std::ops::Range;
 
 const DEPTH: usize = 64;
@@ -46,7 +46,7 @@ const LEVELS: [&[&str]; 5] =
 const COMPARISONS: usize = 2;
 
 impl Expr {
-    pub fn parse(text: &str) -> Result<Self, Flaw> {
+    pub fn parse(text: &str) -> Result<Self, ExprError> {
         let (expr, end) = Self::parse_from(text, 0)?;
         let help = match text[end..].chars().next() {
             None => return Ok(expr),
@@ -54,11 +54,12 @@ impl Expr {
             Some('&' | '|') => "write `and` and `or`",
             Some(_) => "",
         };
-        Err(Flaw::new(&(end..text.len()), "expected an operator or the end of the expression").mend(help))
+        Err(ExprError::new(&(end..text.len()), "expected an operator or the end of the expression")
+            .hint(help))
     }
 
     /// Parses as much as is an expression, and gives where the rest begins.
-    pub(super) fn parse_from(text: &str, start: usize) -> Result<(Self, usize), Flaw> {
+    pub(super) fn parse_from(text: &str, start: usize) -> Result<(Self, usize), ExprError> {
         let mut parser = Parser { text, next: start, end: start, depth: 0 };
         parser.advance(0);
         let expr = parser.choice()?;
@@ -149,12 +150,12 @@ impl<'a> Parser<'a> {
         found
     }
 
-    fn expected(&self, what: &str) -> Flaw {
+    fn expected(&self, what: &str) -> ExprError {
         let length = self.rest().chars().next().map_or(0, char::len_utf8);
-        Flaw::new(&(self.next..self.next + length), format!("expected {what}"))
+        ExprError::new(&(self.next..self.next + length), format!("expected {what}"))
     }
 
-    fn expect(&mut self, token: &str) -> Result<(), Flaw> {
+    fn expect(&mut self, token: &str) -> Result<(), ExprError> {
         if self.eat(token) { Ok(()) } else { Err(self.expected(&format!("`{token}`"))) }
     }
 
@@ -162,11 +163,16 @@ impl<'a> Parser<'a> {
         Expr { at: start..self.end, form }
     }
 
-    fn nested(&mut self, parse: impl FnOnce(&mut Self) -> Result<Expr, Flaw>) -> Result<Expr, Flaw> {
+    fn nested(
+        &mut self,
+        parse: impl FnOnce(&mut Self) -> Result<Expr, ExprError>,
+    ) -> Result<Expr, ExprError> {
         if self.depth == DEPTH {
-            let flaw =
-                Flaw::new(&(self.next..self.next), format!("this expression nests more than {DEPTH} deep"));
-            return Err(flaw.mend("split it, or compute the value in a stage"));
+            let error = ExprError::new(
+                &(self.next..self.next),
+                format!("this expression nests more than {DEPTH} deep"),
+            );
+            return Err(error.hint("split it, or compute the value in a stage"));
         }
         self.depth += 1;
         let expr = parse(self);
@@ -174,7 +180,7 @@ impl<'a> Parser<'a> {
         expr
     }
 
-    fn choice(&mut self) -> Result<Expr, Flaw> {
+    fn choice(&mut self) -> Result<Expr, ExprError> {
         let start = self.next;
         let value = self.chain(0)?;
         if !self.eat("if") {
@@ -186,7 +192,7 @@ impl<'a> Parser<'a> {
         Ok(self.since(start, Form::Choice(Box::new([value, condition, other]))))
     }
 
-    fn chain(&mut self, level: usize) -> Result<Expr, Flaw> {
+    fn chain(&mut self, level: usize) -> Result<Expr, ExprError> {
         let start = self.next;
         let Some(operators) = LEVELS.get(level) else { return self.signed() };
         if level == COMPARISONS && self.eat("not") {
@@ -200,7 +206,7 @@ impl<'a> Parser<'a> {
         Ok(if rest.is_empty() { first } else { self.since(start, Form::Chain(Box::new(first), rest)) })
     }
 
-    fn signed(&mut self) -> Result<Expr, Flaw> {
+    fn signed(&mut self) -> Result<Expr, ExprError> {
         let start = self.next;
         if self.eat("-") {
             let inner = self.nested(Self::signed)?;
@@ -231,7 +237,7 @@ impl<'a> Parser<'a> {
         Some(word)
     }
 
-    fn atom(&mut self) -> Result<Expr, Flaw> {
+    fn atom(&mut self) -> Result<Expr, ExprError> {
         let start = self.next;
         let form = if self.eat("(") {
             let inner = self.nested(Self::choice)?;
@@ -252,9 +258,11 @@ impl<'a> Parser<'a> {
             let at = start..self.end;
             match word {
                 "true" | "false" => Form::Literal(Value::Bool(word == "true")),
-                "True" | "False" => return Err(Flaw::new(&at, format!("write `{}`", word.to_lowercase()))),
+                "True" | "False" => {
+                    return Err(ExprError::new(&at, format!("write `{}`", word.to_lowercase())));
+                }
                 "and" | "or" | "not" | "in" | "if" | "else" => {
-                    return Err(Flaw::new(&at, "expected a value"));
+                    return Err(ExprError::new(&at, "expected a value"));
                 }
                 _ if self.eat("(") => self.call(word, &at)?,
                 _ => Form::Name(word.to_owned()),
@@ -263,20 +271,23 @@ impl<'a> Parser<'a> {
         Ok(self.since(start, form))
     }
 
-    fn call(&mut self, word: &str, at: &Range<usize>) -> Result<Form, Flaw> {
+    fn call(&mut self, word: &str, at: &Range<usize>) -> Result<Form, ExprError> {
         let Some((name, arity)) = FUNCTIONS.iter().find(|(name, _)| *name == word) else {
             let help = suggest(word, FUNCTIONS.iter().map(|(name, _)| name));
-            return Err(Flaw::new(at, format!("unknown function `{word}`")).mend(help));
+            return Err(ExprError::new(at, format!("unknown function `{word}`")).hint(help));
         };
         let arguments = self.items(")")?;
         if !arity.contains(&arguments.len()) {
             let takes = ["a list or several values", "one value", "two values"].get(*arity.end());
-            return Err(Flaw::new(at, format!("`{name}` takes {}", takes.unwrap_or(&"one value or more"))));
+            return Err(ExprError::new(
+                at,
+                format!("`{name}` takes {}", takes.unwrap_or(&"one value or more")),
+            ));
         }
         Ok(Form::Call(name, arguments))
     }
 
-    fn items(&mut self, close: &str) -> Result<Vec<Expr>, Flaw> {
+    fn items(&mut self, close: &str) -> Result<Vec<Expr>, ExprError> {
         let mut items = Vec::new();
         while !self.eat(close) {
             items.push(self.nested(Self::choice)?);
@@ -288,7 +299,7 @@ impl<'a> Parser<'a> {
         Ok(items)
     }
 
-    fn string(&mut self) -> Result<Value, Flaw> {
+    fn string(&mut self) -> Result<Value, ExprError> {
         let mut characters = self.rest().char_indices();
         let (quote, mut text) = (characters.next().map(|(_, c)| c), String::new());
         while let Some((index, c)) = characters.next() {
@@ -306,10 +317,10 @@ impl<'a> Parser<'a> {
                 _ => text.push(c),
             }
         }
-        Err(Flaw::new(&(self.next..self.text.len()), "this text has no closing quote"))
+        Err(ExprError::new(&(self.next..self.text.len()), "this text has no closing quote"))
     }
 
-    fn number(&mut self) -> Result<Value, Flaw> {
+    fn number(&mut self) -> Result<Value, ExprError> {
         let bytes = self.rest().as_bytes();
         let belongs = |i: &usize| match bytes[*i] {
             b'+' | b'-' => matches!(bytes[i - 1], b'e' | b'E'),
@@ -324,6 +335,6 @@ impl<'a> Parser<'a> {
             .ok()
             .map(Value::Int)
             .or_else(float)
-            .ok_or_else(|| Flaw::new(&at, "this is not a finite number"))
+            .ok_or_else(|| ExprError::new(&at, "this is not a finite number"))
     }
 }

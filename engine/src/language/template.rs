@@ -1,7 +1,7 @@
 //! Strings with `{{ EXPR }}` in them. Substitution is one pass.
 
 use super::shell::Shell;
-use super::{Expr, Flaw, Path, Scope, Value};
+use super::{Expr, ExprError, Path, Scope, Value};
 
 pub(crate) struct Template<'a> {
     text: &'a str,
@@ -11,17 +11,17 @@ pub(crate) struct Template<'a> {
 }
 
 impl<'a> Template<'a> {
-    pub fn parse(text: &'a str) -> Result<Self, Flaw> {
+    pub fn parse(text: &'a str) -> Result<Self, ExprError> {
         let (mut pieces, mut done) = (Vec::new(), 0);
         while let Some(found) = text.as_bytes()[done..].windows(2).position(|pair| pair == b"{{") {
             // In `{{{ x }}}` the first brace is text.
             let open =
                 done + found + text[done + found..].bytes().take_while(|&byte| byte == b'{').count() - 2;
             let literal = "for the braces themselves, write `{{ '{{' }}`";
-            let hint = |flaw: Flaw| if flaw.help.is_empty() { flaw.mend(literal) } else { flaw };
+            let hint = |error: ExprError| if error.help.is_empty() { error.hint(literal) } else { error };
             let (expr, end) = Expr::parse_from(text, open + 2).map_err(hint)?;
             if !text[end..].starts_with("}}") {
-                return Err(hint(Flaw::new(&(open..end), "expected `}}` to close this placeholder")));
+                return Err(hint(ExprError::new(&(open..end), "expected `}}` to close this placeholder")));
             }
             pieces.push((&text[done..open], expr));
             done = end + 2;
@@ -38,16 +38,20 @@ impl<'a> Template<'a> {
     }
 
     /// A string that is one placeholder keeps the value's type.
-    pub fn value(&self, scope: &Scope) -> Result<Value, Flaw> {
+    pub fn value(&self, scope: &Scope) -> Result<Value, ExprError> {
         self.single().map_or_else(|| self.text(scope).map(Value::Text), |expr| expr.eval(self.text, scope))
     }
 
-    pub fn text(&self, scope: &Scope) -> Result<String, Flaw> {
+    pub fn text(&self, scope: &Scope) -> Result<String, ExprError> {
         self.text_with(scope, |_, value| value)
     }
 
     /// `write` is given the text so far and a value's text, and gives what to add.
-    pub fn text_with(&self, scope: &Scope, write: impl Fn(&str, String) -> String) -> Result<String, Flaw> {
+    pub fn text_with(
+        &self,
+        scope: &Scope,
+        write: impl Fn(&str, String) -> String,
+    ) -> Result<String, ExprError> {
         let mut text = String::with_capacity(self.text.len());
         for (literal, expr) in &self.pieces {
             text += literal;
@@ -57,24 +61,27 @@ impl<'a> Template<'a> {
     }
 
     /// One word, or one for each item where the string is one placeholder of a list.
-    pub fn words(&self, scope: &Scope) -> Result<Vec<String>, Flaw> {
+    pub fn words(&self, scope: &Scope) -> Result<Vec<String>, ExprError> {
         self.single().map_or_else(|| Ok(vec![self.text(scope)?]), |expr| self.items(expr, scope))
     }
 
     /// A script for bash, in which no value can run as code.
-    pub fn script(&self, scope: &Scope) -> Result<String, Flaw> {
+    pub fn script(&self, scope: &Scope) -> Result<String, ExprError> {
         let mut shell = Shell::default();
         for (literal, expr) in &self.pieces {
             shell.code(literal);
             shell.data(&self.items(expr, scope)?).map_err(|place| {
-                Flaw::new(&expr.at, format!("this value has special characters, and cannot stand {place}"))
-                    .mend("hand it over in `env`, and write \"$NAME\" here")
+                ExprError::new(
+                    &expr.at,
+                    format!("this value has special characters, and cannot stand {place}"),
+                )
+                .hint("hand it over in `env`, and write \"$NAME\" here")
             })?;
         }
         Ok(shell.finish(self.tail))
     }
 
-    fn items(&self, expr: &Expr, scope: &Scope) -> Result<Vec<String>, Flaw> {
+    fn items(&self, expr: &Expr, scope: &Scope) -> Result<Vec<String>, ExprError> {
         match expr.eval(self.text, scope)? {
             Value::List(items) => items.iter().map(|item| scalar(item, expr)).collect(),
             other => Ok(vec![scalar(&other, expr)?]),
@@ -82,9 +89,9 @@ impl<'a> Template<'a> {
     }
 }
 
-fn scalar(value: &Value, expr: &Expr) -> Result<String, Flaw> {
+fn scalar(value: &Value, expr: &Expr) -> Result<String, ExprError> {
     value.scalar().ok_or_else(|| {
-        Flaw::new(&expr.at, format!("this is {}, which has no one text", value.kind())).mend(
+        ExprError::new(&expr.at, format!("this is {}, which has no one text", value.kind())).hint(
             "pick one item, give a list a word of its own in `run`, or put the value in a file with `write`",
         )
     })

@@ -8,7 +8,7 @@ fn scope(x: Value) -> Scope<'static> {
     Scope::new(vec![("r", Value::parse_json(json).unwrap()), ("x", x)])
 }
 
-fn eval(text: &str) -> Result<Value, Flaw> {
+fn eval(text: &str) -> Result<Value, ExprError> {
     Expr::parse(text)?.eval(text, &scope(Value::Null))
 }
 

@@ -1,7 +1,7 @@
 //! TOML values that remember their place, and reading them as the types that a manifest needs.
 
-use super::{Fault, Span};
-use crate::language::{Flaw, Scope, Template, Value};
+use super::{ManifestError, Span};
+use crate::language::{ExprError, Scope, Template, Value};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Item {
@@ -39,15 +39,15 @@ impl Item {
         Self { span, data }
     }
 
-    pub fn fault(&self, message: impl Into<String>) -> Fault {
-        Fault::new(self.span, message)
+    pub fn error(&self, message: impl Into<String>) -> ManifestError {
+        ManifestError::new(self.span, message)
     }
 
-    pub fn expected(&self, what: &str, found: &Value) -> Fault {
-        self.fault(format!("expected {what}, found {}", found.kind()))
+    pub fn expected(&self, what: &str, found: &Value) -> ManifestError {
+        self.error(format!("expected {what}, found {}", found.kind()))
     }
 
-    pub fn fields(&self) -> Result<&[Field], Fault> {
+    pub fn fields(&self) -> Result<&[Field], ManifestError> {
         if let Data::Table(fields) = &self.data {
             Ok(fields)
         } else {
@@ -56,9 +56,9 @@ impl Item {
     }
 
     /// Checks that it is a table with no key but these.
-    pub fn only(&self, keys: &[&str]) -> Result<&Self, Fault> {
+    pub fn only(&self, keys: &[&str]) -> Result<&Self, ManifestError> {
         match self.fields()?.iter().find(|field| !keys.contains(&field.name.as_str())) {
-            Some(field) => Err(Fault::unknown(field.span, "key", &field.name, keys)),
+            Some(field) => Err(ManifestError::unknown(field.span, "key", &field.name, keys)),
             None => Ok(self),
         }
     }
@@ -73,7 +73,7 @@ impl Item {
     }
 
     /// The entries of the table at `name`: none, if there is no such key.
-    pub fn entries(&self, name: &str) -> Result<&[Field], Fault> {
+    pub fn entries(&self, name: &str) -> Result<&[Field], ManifestError> {
         self.get(name).map_or(Ok(&[]), Self::fields)
     }
 
@@ -83,7 +83,7 @@ impl Item {
     }
 
     /// The string as written.
-    pub fn raw(&self) -> Result<&str, Fault> {
+    pub fn raw(&self) -> Result<&str, ManifestError> {
         if let Data::Scalar(Value::Text(text)) = &self.data {
             Ok(text)
         } else {
@@ -103,14 +103,14 @@ impl Item {
     }
 
     /// Reads the string as a template.
-    pub fn render<T>(&self, how: impl FnOnce(&Template) -> Result<T, Flaw>) -> Result<T, Fault> {
+    pub fn render<T>(&self, how: impl FnOnce(&Template) -> Result<T, ExprError>) -> Result<T, ManifestError> {
         let text = self.raw()?;
         Template::parse(text)
             .and_then(|template| how(&template))
-            .map_err(|flaw| Fault::inside(self.span, text, flaw))
+            .map_err(|error| ManifestError::inside(self.span, text, error))
     }
 
-    pub fn value(&self, scope: &Scope) -> Result<Value, Fault> {
+    pub fn value(&self, scope: &Scope) -> Result<Value, ManifestError> {
         match &self.data {
             Data::Scalar(Value::Text(_)) => self.render(|template| template.value(scope)),
             Data::Scalar(value) => Ok(value.clone()),
@@ -124,12 +124,12 @@ impl Item {
         }
     }
 
-    pub fn text(&self, scope: &Scope) -> Result<String, Fault> {
+    pub fn text(&self, scope: &Scope) -> Result<String, ManifestError> {
         self.render(|template| template.text(scope))
     }
 
     /// A list of text, each with its place. A placeholder of a list gives an entry for each item.
-    pub fn texts(&self, scope: &Scope) -> Result<Vec<(String, Span)>, Fault> {
+    pub fn texts(&self, scope: &Scope) -> Result<Vec<(String, Span)>, ManifestError> {
         let mut texts = Vec::new();
         for item in self.each() {
             texts.extend(
@@ -139,17 +139,17 @@ impl Item {
         Ok(texts)
     }
 
-    pub fn flag(&self, scope: &Scope) -> Result<bool, Fault> {
+    pub fn flag(&self, scope: &Scope) -> Result<bool, ManifestError> {
         match self.value(scope)? {
             Value::Bool(flag) => Ok(flag),
             other => Err(self.expected("true or false", &other)),
         }
     }
 
-    pub fn count(&self, scope: &Scope, least: u32) -> Result<u32, Fault> {
+    pub fn count(&self, scope: &Scope, least: u32) -> Result<u32, ManifestError> {
         match self.value(scope)? {
             Value::Int(n) => {
-                let out_of_range = || self.fault(format!("expected a number from {least} to {}", u32::MAX));
+                let out_of_range = || self.error(format!("expected a number from {least} to {}", u32::MAX));
                 u32::try_from(n).ok().filter(|&n| n >= least).ok_or_else(out_of_range)
             }
             other => Err(self.expected("a whole number", &other)),
@@ -169,7 +169,7 @@ impl Item {
 
 impl Field {
     /// The name, if it is one that references and paths can hold.
-    pub fn checked_name(&self, also: &str) -> Result<&str, Fault> {
+    pub fn checked_name(&self, also: &str) -> Result<&str, ManifestError> {
         let fits = |c: char| c.is_alphanumeric() || c == '_' || c == '-' || also.contains(c);
         if self.name.chars().all(fits)
             && self.name.starts_with(|c| c != '-' && c != '.')
@@ -177,7 +177,7 @@ impl Field {
         {
             return Ok(&self.name);
         }
-        Err(Fault::new(self.span, format!("`{}` cannot be a name", self.name))
-            .mend("use letters, digits, `_` and `-`"))
+        Err(ManifestError::new(self.span, format!("`{}` cannot be a name", self.name))
+            .hint("use letters, digits, `_` and `-`"))
     }
 }

@@ -1,7 +1,7 @@
 //! Following includes and modules, and gathering what they declare.
 
 use super::params::{self, Merged};
-use super::{Data, Fault, Field, Item, Overrides, Span, Texts};
+use super::{Data, Field, Item, ManifestError, Overrides, Span, Texts};
 use crate::Result;
 use crate::language::{Scope, Value, suggest};
 use foldhash::HashSet;
@@ -70,9 +70,10 @@ impl Pipeline {
             let Some(name) = overrides.profile.as_ref().filter(|name| !loader.profiles.contains(name)) else {
                 return Ok(());
             };
-            Err(Fault::unplaced(format!("unknown profile `{name}`")).mend(suggest(name, &loader.profiles)))
+            Err(ManifestError::unplaced(format!("unknown profile `{name}`"))
+                .hint(suggest(name, &loader.profiles)))
         });
-        loaded.map_err(|fault| loader.pipeline.texts.report(fault))?;
+        loaded.map_err(|error| loader.pipeline.texts.report(error))?;
         Ok(loader.pipeline)
     }
 }
@@ -103,7 +104,7 @@ impl Loader<'_> {
         named: Option<Span>,
         prefix: String,
         given: Option<Item>,
-    ) -> Result<Arc<Namespace>, Fault> {
+    ) -> Result<Arc<Namespace>, ManifestError> {
         let mut manifests = Manifests::new();
         self.include(path, named, &mut manifests)?;
         let params = self.params(&manifests, given)?;
@@ -121,7 +122,7 @@ impl Loader<'_> {
                     let name = [&namespace.prefix, field.checked_name("")?].concat();
                     if section.name == "module" {
                         if let Some(first) = modules.insert(name.clone(), field.span) {
-                            return Err(Fault::twice("module", &name, field.span, first));
+                            return Err(ManifestError::twice("module", &name, field.span, first));
                         }
                         self.trail.push(real.clone());
                         self.module(&name, &field, &namespace)?;
@@ -132,7 +133,9 @@ impl Loader<'_> {
                     let (Field { span, item, .. }, defaults, namespace) =
                         (field, defaults.clone(), namespace.clone());
                     if let Some(first) = self.pipeline.declared.get(&name) {
-                        return Err(Fault::twice("name", &name, span, first.span).mend("rename one of them"));
+                        return Err(
+                            ManifestError::twice("name", &name, span, first.span).hint("rename one of them")
+                        );
                     }
                     self.pipeline
                         .declared
@@ -148,32 +151,34 @@ impl Loader<'_> {
         path: &Path,
         named: Option<Span>,
         manifests: &mut Manifests,
-    ) -> Result<usize, Fault> {
-        let fault =
-            |message: String| named.into_iter().fold(Fault::unplaced(message), |f, span| f.and(span, ""));
-        let real =
-            path.canonicalize().map_err(|error| fault(format!("cannot read {}: {error}", path.display())))?;
+    ) -> Result<usize, ManifestError> {
+        let placed = |message: String| {
+            named.into_iter().fold(ManifestError::unplaced(message), |f, span| f.and(span, ""))
+        };
+        let real = path
+            .canonicalize()
+            .map_err(|error| placed(format!("cannot read {}: {error}", path.display())))?;
         if let Some(start) = self.trail.iter().position(|earlier| *earlier == real) {
             let names = self.trail[start..]
                 .iter()
                 .chain([&real])
                 .map(|path| path.file_name().unwrap_or_default().display());
-            return Err(fault(format!(
+            return Err(placed(format!(
                 "these manifests include each other in a cycle: {}",
                 names.format(" → ")
             )));
         } else if let Some(index) = manifests.get_index_of(&real) {
             return Ok(index);
         } else if self.trail.len() > DEPTH {
-            return Err(fault(format!("includes nest more than {DEPTH} deep")));
+            return Err(placed(format!("includes nest more than {DEPTH} deep")));
         }
-        let file = self.pipeline.texts.read(&real).map_err(fault)?;
+        let file = self.pipeline.texts.read(&real).map_err(placed)?;
         let root = Item::parse(file, &self.pipeline.texts.file(file).text)?;
         if let Some(version) = root.get("version").filter(|version| version.literal() != Value::Int(VERSION))
         {
-            let fault = version
-                .fault(format!("this pipe reads manifests of version {VERSION}, not {}", version.literal()));
-            return Err(fault.mend("for a newer manifest, upgrade pipe"));
+            let error = version
+                .error(format!("this pipe reads manifests of version {VERSION}, not {}", version.literal()));
+            return Err(error.hint("for a newer manifest, upgrade pipe"));
         }
         root.only(KEYS)?;
         let mut reaches = HashSet::from_iter([file]);
@@ -188,7 +193,7 @@ impl Loader<'_> {
     }
 
     /// `given` is a module's `params`. The pipeline itself has `--set` instead.
-    fn params(&mut self, manifests: &Manifests, given: Option<Item>) -> Result<Value, Fault> {
+    fn params(&mut self, manifests: &Manifests, given: Option<Item>) -> Result<Value, ManifestError> {
         let (mut defaults, mut profiles) = (Merged::default(), IndexMap::<&str, Merged>::new());
         for Manifest { file, root, reaches } in manifests.values() {
             let overrides = |other| reaches.contains(&other);
@@ -225,15 +230,19 @@ impl Loader<'_> {
         Ok(Value::table(params))
     }
 
-    fn module(&mut self, name: &str, field: &Field, outer: &Arc<Namespace>) -> Result<(), Fault> {
+    fn module(&mut self, name: &str, field: &Field, outer: &Arc<Namespace>) -> Result<(), ManifestError> {
         self.modules += 1;
         if self.modules > MODULES {
-            return Err(Fault::new(field.span, format!("a pipeline may use at most {MODULES} modules")));
+            return Err(ManifestError::new(
+                field.span,
+                format!("a pipeline may use at most {MODULES} modules"),
+            ));
         }
         let module = field.item.only(&["manifest", "params", "sources", "about"])?;
         let scope = Scope::new(vec![("params", outer.params.clone())]);
-        let named =
-            module.get("manifest").ok_or_else(|| Fault::new(field.span, "a module needs a `manifest`"))?;
+        let named = module
+            .get("manifest")
+            .ok_or_else(|| ManifestError::new(field.span, "a module needs a `manifest`"))?;
         let path = self.pipeline.texts.file(field.span.file).folder().join(named.text(&scope)?);
         let given = match module.get("params") {
             Some(item) => Item::from_value(&item.value(&scope)?, item.span),
@@ -250,7 +259,7 @@ impl Loader<'_> {
                 None => {
                     let sources = declared.iter().filter(|(_, declared)| declared.role == Role::Source);
                     let known = sources.filter_map(|(name, _)| name.strip_prefix(&inner.prefix));
-                    return Err(Fault::unknown(source.span, "source", &source.name, known));
+                    return Err(ManifestError::unknown(source.span, "source", &source.name, known));
                 }
             }
         }
@@ -258,7 +267,7 @@ impl Loader<'_> {
     }
 }
 
-fn into_fields(item: Item) -> Result<Vec<Field>, Fault> {
+fn into_fields(item: Item) -> Result<Vec<Field>, ManifestError> {
     match item.data {
         Data::Table(fields) => Ok(fields),
         _ => Err(item.expected("a table", &item.literal())),

@@ -10,7 +10,7 @@ mod texts;
 
 pub(crate) use item::{Data, Field, Item};
 pub(crate) use load::{Declared, Namespace, Pipeline, Role};
-pub(crate) use texts::{Fault, Span, Texts};
+pub(crate) use texts::{ManifestError, Span, Texts};
 
 use std::path::PathBuf;
 

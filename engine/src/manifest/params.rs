@@ -1,6 +1,6 @@
 //! Merging parameters: `params_from`, `[params]`, a profile, a module's `params`, then `--set`.
 
-use super::{Data, Fault, Field, Item, Span, Texts};
+use super::{Data, Field, Item, ManifestError, Span, Texts};
 use crate::language::{Table, Value, suggest};
 use indexmap::IndexMap;
 use std::sync::Arc;
@@ -22,7 +22,7 @@ impl Merged {
         fields: &[Field],
         manifest: u32,
         overrides: &dyn Fn(u32) -> bool,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ManifestError> {
         for Field { name, span, item } in fields {
             let value = match (self.0.get_mut(name), &item.data) {
                 (Some(Written { value: Err(table), .. }), Data::Table(fields)) => {
@@ -30,8 +30,8 @@ impl Merged {
                     continue;
                 }
                 (Some(first), _) if !overrides(first.manifest) => {
-                    let fault = Fault::twice("parameter", name, *span, first.span);
-                    return Err(fault.mend("only a manifest that includes the other may override its values"));
+                    let error = ManifestError::twice("parameter", name, *span, first.span);
+                    return Err(error.hint("only a manifest that includes the other may override its values"));
                 }
                 (_, Data::Table(fields)) => {
                     let mut table = Self::default();
@@ -53,7 +53,7 @@ impl Merged {
     }
 
     /// Lays these over their defaults, leaf by leaf. A table that is empty by default takes any key.
-    pub fn apply(&self, defaults: &mut Table) -> Result<(), Fault> {
+    pub fn apply(&self, defaults: &mut Table) -> Result<(), ManifestError> {
         if defaults.is_empty() {
             *defaults = self.values();
             return Ok(());
@@ -61,17 +61,18 @@ impl Merged {
         self.apply_known(defaults)
     }
 
-    pub fn apply_known(&self, defaults: &mut Table) -> Result<(), Fault> {
+    pub fn apply_known(&self, defaults: &mut Table) -> Result<(), ManifestError> {
         for (name, Written { span, value, .. }) in &self.0 {
             let Some(default) = defaults.get_mut(name) else {
-                return Err(Fault::unknown(*span, "parameter", name, defaults.keys()));
+                return Err(ManifestError::unknown(*span, "parameter", name, defaults.keys()));
             };
             match (default, value) {
                 (Value::Table(defaults), Err(table)) => table.apply(Arc::make_mut(defaults))?,
                 (default, value) => {
                     let value =
                         value.as_ref().map_or_else(|table| Value::table(table.values()), Value::clone);
-                    *default = conform(name, default, value).map_err(|message| Fault::new(*span, message))?;
+                    *default = conform(name, default, value)
+                        .map_err(|message| ManifestError::new(*span, message))?;
                 }
             }
         }
@@ -91,35 +92,35 @@ fn conform(name: &str, default: &Value, value: Value) -> Result<Value, String> {
 }
 
 /// Applies one `--set`.
-pub(super) fn set(params: &mut Table, name: &str, typed: &str) -> Result<(), Fault> {
-    let fault = |message: String| Fault::unplaced(format!("--set {name}={typed}: {message}"));
+pub(super) fn set(params: &mut Table, name: &str, typed: &str) -> Result<(), ManifestError> {
+    let error = |message: String| ManifestError::unplaced(format!("--set {name}={typed}: {message}"));
     let (mut table, mut rest) = (params, name);
     while let Some((key, deeper)) = rest.split_once('.').filter(|_| !table.contains_key(rest)) {
         let help = suggest(key, table.keys());
         let Some(Value::Table(inner)) = table.get_mut(key) else {
-            return Err(fault(format!("there is no table of parameters `{key}`")).mend(help));
+            return Err(error(format!("there is no table of parameters `{key}`")).hint(help));
         };
         (table, rest) = (Arc::make_mut(inner), deeper);
     }
     let Some(default) = table.get_mut(rest) else {
         let whole = if rest == name { "" } else { "; to add a key, set its table whole" };
-        return Err(fault(format!("unknown parameter `{rest}`{whole}")).mend(suggest(rest, table.keys())));
+        return Err(error(format!("unknown parameter `{rest}`{whole}")).hint(suggest(rest, table.keys())));
     };
     let parsed =
         Item::parse(0, &format!("value = {typed}")).ok().filter(|table| table.only(&["value"]).is_ok());
     let value = match (&*default, parsed.as_ref().and_then(|table| table.get("value"))) {
         (Value::Text(_), _) | (Value::Null, None) => Value::Text(typed.to_owned()),
         (_, Some(item)) => item.literal(),
-        (_, None) => return Err(fault(format!("expected {}, written as in TOML", default.kind()))),
+        (_, None) => return Err(error(format!("expected {}, written as in TOML", default.kind()))),
     };
-    *default = conform(name, default, value).map_err(fault)?;
+    *default = conform(name, default, value).map_err(error)?;
     Ok(())
 }
 
 /// The table in the file that `params_from` names.
-pub(super) fn read(texts: &mut Texts, named: &Item) -> Result<Item, Fault> {
+pub(super) fn read(texts: &mut Texts, named: &Item) -> Result<Item, ManifestError> {
     let path = texts.file(named.span.file).folder().join(named.raw()?);
-    let file = texts.read(&path).map_err(|message| named.fault(message))?;
+    let file = texts.read(&path).map_err(|message| named.error(message))?;
     let text = &texts.file(file).text;
     let value = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
         Some("toml") => return Item::parse(file, text),
@@ -127,7 +128,7 @@ pub(super) fn read(texts: &mut Texts, named: &Item) -> Result<Item, Fault> {
         Some("yaml" | "yml") => crate::yaml::parse(text),
         _ => Err("its name must end in .yaml, .yml, .json or .toml".to_owned()),
     };
-    match value.map_err(|message| named.fault(format!("cannot read {}: {message}", path.display())))? {
+    match value.map_err(|message| named.error(format!("cannot read {}: {message}", path.display())))? {
         Value::Null => Ok(Item::from_value(&Value::table(Table::default()), named.span)),
         table @ Value::Table(_) => Ok(Item::from_value(&table, named.span)),
         other => Err(named.expected("a file that holds a table", &other)),

@@ -1,6 +1,6 @@
 //! From the text of a TOML file to items.
 
-use super::{Data, Fault, Field, Item, Span};
+use super::{Data, Field, Item, ManifestError, Span};
 use crate::language::Value;
 use std::mem::MaybeUninit;
 use toml_spanner::{Arena, TableStyle, Value as Toml};
@@ -9,13 +9,13 @@ use toml_spanner::{Arena, TableStyle, Value as Toml};
 const DEPTH: usize = 128;
 
 impl Item {
-    pub fn parse(file: u32, text: &str) -> Result<Self, Fault> {
+    pub fn parse(file: u32, text: &str) -> Result<Self, ManifestError> {
         let arena = Arena::new();
         let document = toml_spanner::parse(text, &arena).map_err(|error| {
             let message = format!("invalid TOML: {}", error.message(text));
             // The parser may mark one byte of a longer character.
             let at = error.span().range();
-            Fault::new(
+            ManifestError::new(
                 Span::new(file, text.floor_char_boundary(at.start)..text.ceil_char_boundary(at.end)),
                 message,
             )
@@ -25,19 +25,23 @@ impl Item {
 }
 
 /// `named` is the place of its key, or of the list that holds it.
-fn convert(item: &toml_spanner::Item, named: Span, depth: usize) -> Result<Item, Fault> {
+fn convert(item: &toml_spanner::Item, named: Span, depth: usize) -> Result<Item, ManifestError> {
     if depth > DEPTH {
-        return Err(Fault::new(named, format!("this value nests more than {DEPTH} deep")).mend("flatten it"));
+        return Err(
+            ManifestError::new(named, format!("this value nests more than {DEPTH} deep")).hint("flatten it")
+        );
     }
     // A table without braces may lie all over the file, so its key stands for it.
     let scattered = item.as_table().is_some_and(|table| table.style() != TableStyle::Inline);
     let span = if scattered { named } else { Span::new(named.file, item.span().range()) };
     let data = match item.value() {
-        Toml::String(text) if text.contains('\0') => return Err(Fault::new(span, "text cannot hold a NUL")),
-        Toml::String(text) => Data::Scalar(Value::Text((*text).to_owned())),
-        Toml::Integer(n) => {
-            Data::Scalar(Value::Int(n.as_i64().ok_or_else(|| Fault::new(span, "this number is too large"))?))
+        Toml::String(text) if text.contains('\0') => {
+            return Err(ManifestError::new(span, "text cannot hold a NUL"));
         }
+        Toml::String(text) => Data::Scalar(Value::Text((*text).to_owned())),
+        Toml::Integer(n) => Data::Scalar(Value::Int(
+            n.as_i64().ok_or_else(|| ManifestError::new(span, "this number is too large"))?,
+        )),
         Toml::Float(x) => Data::Scalar(Value::Float(*x)),
         Toml::Boolean(flag) => Data::Scalar(Value::Bool(*flag)),
         Toml::DateTime(time) => Data::Scalar(Value::Text(time.format(&mut MaybeUninit::uninit()).to_owned())),

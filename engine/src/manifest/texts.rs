@@ -1,7 +1,7 @@
-//! The text of each manifest, and faults that point into it.
+//! The text of each manifest, and errors that point into it.
 
 use crate::Error;
-use crate::language::{Flaw, suggest};
+use crate::language::{ExprError, suggest};
 use miette::LabeledSpan;
 use std::io::Read;
 use std::ops::Range;
@@ -22,21 +22,21 @@ impl Span {
     }
 }
 
-/// A fault in a manifest.
+/// An error in a manifest.
 #[derive(Clone, Debug)]
-pub(crate) struct Fault(Box<Details>);
+pub(crate) struct ManifestError(Box<Details>);
 
 #[derive(Clone, Debug)]
 struct Details {
     message: String,
     help: String,
     labels: Vec<(Span, &'static str)>,
-    /// The string in which the fault lies, and its bytes there.
+    /// The string in which the error lies, and its bytes there.
     inside: Option<(String, Range<usize>)>,
 }
 
-impl Fault {
-    /// A fault that has no place in a file.
+impl ManifestError {
+    /// An error that has no place in a file.
     pub fn unplaced(message: impl Into<String>) -> Self {
         Self(Box::new(Details {
             message: message.into(),
@@ -56,19 +56,19 @@ impl Fault {
         name: &str,
         known: impl IntoIterator<Item = S>,
     ) -> Self {
-        Self::new(span, format!("unknown {what} `{name}`")).mend(suggest(name, known))
+        Self::new(span, format!("unknown {what} `{name}`")).hint(suggest(name, known))
     }
 
     pub fn twice(what: &str, name: &str, second: Span, first: Span) -> Self {
-        let fault = Self::unplaced(format!("the {what} `{name}` is defined twice"));
-        fault.and(second, "defined again here").and(first, "first defined here")
+        let error = Self::unplaced(format!("the {what} `{name}` is defined twice"));
+        error.and(second, "defined again here").and(first, "first defined here")
     }
 
-    /// A flaw in `text`, the string at `span`.
-    pub fn inside(span: Span, text: &str, flaw: Flaw) -> Self {
-        let mut fault = Self::new(span, flaw.message).mend(flaw.help);
-        fault.0.inside = Some((text.to_owned(), flaw.at));
-        fault
+    /// An error in `text`, the string at `span`.
+    pub fn inside(span: Span, text: &str, error: ExprError) -> Self {
+        let mut error = Self::new(span, error.message).hint(error.help);
+        error.0.inside = Some((text.to_owned(), error.at));
+        error
     }
 
     pub fn and(mut self, span: Span, label: &'static str) -> Self {
@@ -76,7 +76,7 @@ impl Fault {
         self
     }
 
-    pub fn mend(mut self, help: impl Into<String>) -> Self {
+    pub fn hint(mut self, help: impl Into<String>) -> Self {
         self.0.help = help.into();
         self
     }
@@ -85,7 +85,7 @@ impl Fault {
         self.0.labels.first().map(|(span, _)| *span)
     }
 
-    /// The message with its line, for a fault in a `text` that is no manifest.
+    /// The message with its line, for an error in a `text` that is no manifest.
     pub fn with_line(&self, text: &str) -> String {
         let before = &text.as_bytes()[..self.span().unwrap_or_default().start as usize];
         format!("line {}: {}", before.split(|byte| *byte == b'\n').count(), self.0.message)
@@ -135,9 +135,9 @@ impl Texts {
         self.file(span.file).text.get(span.start as usize..span.end as usize).unwrap_or_default()
     }
 
-    pub fn report(&self, fault: Fault) -> Error {
-        let Details { message, help, labels, mut inside } = *fault.0;
-        labels.into_iter().fold(Error::usage(message).mend(help), |error, (span, label)| {
+    pub fn report(&self, error: ManifestError) -> Error {
+        let Details { message, help, labels, mut inside } = *error.0;
+        labels.into_iter().fold(Error::usage(message).hint(help), |error, (span, label)| {
             // Escapes move a string's bytes. Then the whole string is marked.
             let exact = inside.take().and_then(|(string, at)| {
                 let open = span.start as usize + self.slice(span).find(&string)?;

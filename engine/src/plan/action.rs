@@ -2,8 +2,8 @@
 
 use super::links::work_path;
 use super::{Action, Gate, Output, Plan, Task};
-use crate::language::{Expr, Flaw, Path, Scope, Table, Value, suggest};
-use crate::manifest::{Data, Declared, Fault, Field, Item, Span};
+use crate::language::{Expr, ExprError, Path, Scope, Table, Value, suggest};
+use crate::manifest::{Data, Declared, Field, Item, ManifestError, Span};
 use itertools::Itertools;
 use pipe_builtin::{Entry, Rule};
 use std::sync::Arc;
@@ -14,7 +14,7 @@ pub(super) fn is_seal(uses: &str) -> bool {
 
 impl Plan<'_> {
     /// The built-in that `uses` names, or `None` for a seal.
-    fn builtin(&self, uses: &Item, scope: &Scope) -> Result<Option<&Entry>, Fault> {
+    fn builtin(&self, uses: &Item, scope: &Scope) -> Result<Option<&Entry>, ManifestError> {
         let (text, entries) = (uses.text(scope)?, &self.project.builtins.entries);
         if is_seal(&text) {
             return Ok(None);
@@ -26,20 +26,20 @@ impl Plan<'_> {
             versions().filter(|entry| pinned.is_none_or(|version| version == entry.version.to_string()));
         chosen.max_by_key(|entry| entry.version).map(Some).ok_or_else(|| {
             match versions().map(|e| e.version).join(", ") {
-                known if known.is_empty() => Fault::unknown(
+                known if known.is_empty() => ManifestError::unknown(
                     uses.span,
                     "built-in",
                     &text,
                     entries.iter().map(|entry| entry.name).chain(["seal"]),
                 ),
                 known => {
-                    uses.fault(format!("this pipe has no `{text}`")).mend(format!("it has version {known}"))
+                    uses.error(format!("this pipe has no `{text}`")).hint(format!("it has version {known}"))
                 }
             }
         })
     }
 
-    pub(super) fn outputs(&self, stage: usize, scope: &Scope) -> Result<Vec<Output>, Fault> {
+    pub(super) fn outputs(&self, stage: usize, scope: &Scope) -> Result<Vec<Output>, ManifestError> {
         let item = &self.pipeline.declared[stage].item;
         let output = |name: &str, path: String| Output { name: name.to_owned(), path, rule: None };
         let Some(uses) = item.get("uses") else {
@@ -57,7 +57,7 @@ impl Plan<'_> {
     }
 
     /// `replay` is one rule for every output, or a rule for each by name.
-    pub(super) fn replay(&self, task: &mut Task, stage: &Item, scope: &Scope) -> Result<(), Fault> {
+    pub(super) fn replay(&self, task: &mut Task, stage: &Item, scope: &Scope) -> Result<(), ManifestError> {
         let Some(replay) = stage.get("replay") else { return Ok(()) };
         let is_output = |name: &str| task.outputs.iter().any(|output| output.name == name);
         let is_tolerance = |f: &Field| matches!(&*f.name, "abs" | "rel" | "ignore") && !is_output(&f.name);
@@ -65,7 +65,7 @@ impl Plan<'_> {
             Data::Table(fields) if !fields.iter().any(is_tolerance) => {
                 for Field { name, span, item } in fields {
                     let Some(output) = task.outputs.iter_mut().find(|output| output.name == *name) else {
-                        return Err(Fault::unknown(
+                        return Err(ManifestError::unknown(
                             *span,
                             "output",
                             name,
@@ -89,9 +89,9 @@ impl Plan<'_> {
         task: &mut Task,
         declared: &Declared,
         scope: &Scope,
-    ) -> Result<Option<Action>, Fault> {
+    ) -> Result<Option<Action>, ManifestError> {
         let forbid = |keys: &[&str], owner: &str| match keys.iter().find_map(|key| declared.item.field(key)) {
-            Some(field) => Err(Fault::new(field.span, format!("{owner} takes no `{}`", field.name))),
+            Some(field) => Err(ManifestError::new(field.span, format!("{owner} takes no `{}`", field.name))),
             None => Ok(()),
         };
         let Some(uses) = declared.item.get("uses") else {
@@ -113,12 +113,12 @@ impl Plan<'_> {
     }
 }
 
-fn rule(item: &Item, scope: &Scope) -> Result<Rule, Fault> {
+fn rule(item: &Item, scope: &Scope) -> Result<Rule, ManifestError> {
     let Data::Table(_) = item.data else {
         return match item.text(scope)?.as_str() {
             "exact" => Ok(Rule::Exact),
             "unchecked" => Ok(Rule::Unchecked),
-            other => Err(Fault::unknown(
+            other => Err(ManifestError::unknown(
                 item.span,
                 "replay rule",
                 other,
@@ -130,7 +130,7 @@ fn rule(item: &Item, scope: &Scope) -> Result<Rule, Fault> {
     let margin = |key| {
         let Some(item) = item.get(key) else { return Ok(0.0) };
         let number = item.value(scope)?.number().filter(|x| x.is_finite() && *x >= 0.0);
-        number.ok_or_else(|| item.fault("expected a finite number, 0 or more"))
+        number.ok_or_else(|| item.error("expected a finite number, 0 or more"))
     };
     let ignore = item.get("ignore").map_or(Ok(Vec::new()), |ignore| ignore.texts(scope))?;
     Ok(Rule::Within {
@@ -140,12 +140,12 @@ fn rule(item: &Item, scope: &Scope) -> Result<Rule, Fault> {
     })
 }
 
-fn builtin(entry: &Entry, declared: &Declared, scope: &Scope) -> Result<Action, Fault> {
+fn builtin(entry: &Entry, declared: &Declared, scope: &Scope) -> Result<Action, ManifestError> {
     let inputs = declared.item.entries("inputs")?;
     if let Some(field) =
         inputs.iter().find(|field| !entry.inputs.iter().any(|port| port.accepts(&field.name)))
     {
-        return Err(Fault::unknown(
+        return Err(ManifestError::unknown(
             field.span,
             "input",
             &field.name,
@@ -155,8 +155,9 @@ fn builtin(entry: &Entry, declared: &Declared, scope: &Scope) -> Result<Action, 
     if let Some(port) =
         entry.inputs.iter().find(|port| port.required && !inputs.iter().any(|f| port.accepts(&f.name)))
     {
-        let fault = Fault::new(declared.span, format!("`{}` needs the input `{}`", entry.name, port.name));
-        return Err(fault.mend(port.about));
+        let error =
+            ManifestError::new(declared.span, format!("`{}` needs the input `{}`", entry.name, port.name));
+        return Err(error.hint(port.about));
     }
     let written = declared.item.get("with");
     let with = written.map_or(Ok(Value::table(Table::default())), |with| with.value(scope))?;
@@ -168,20 +169,26 @@ fn builtin(entry: &Entry, declared: &Declared, scope: &Scope) -> Result<Action, 
         // serde says "unknown field `a`, expected one of `b`, `c`".
         let mut quoted = invalid.message.split('`').skip(1).step_by(2);
         match quoted.next().filter(|_| invalid.message.starts_with("unknown")) {
-            Some(name) => {
-                Fault::unknown(span, &format!("parameter or value for `{}`:", entry.name), name, quoted)
-            }
-            None => Fault::new(span, format!("{}: {invalid}", entry.name))
-                .mend(format!("see `pipe stages {}`", entry.name)),
+            Some(name) => ManifestError::unknown(
+                span,
+                &format!("parameter or value for `{}`:", entry.name),
+                name,
+                quoted,
+            ),
+            None => ManifestError::new(span, format!("{}: {invalid}", entry.name))
+                .hint(format!("see `pipe stages {}`", entry.name)),
         }
     })?;
     Ok(Action::Builtin { name: entry.name.to_owned(), version: entry.version, with, tensor: entry.tensor })
 }
 
-fn seal(task: &mut Task, declared: &Declared, scope: &Scope) -> Result<Action, Fault> {
+fn seal(task: &mut Task, declared: &Declared, scope: &Scope) -> Result<Action, ManifestError> {
     let inputs = declared.item.entries("inputs")?;
     if let Some(field) = inputs.iter().find(|field| matches!(&*field.name, "params" | "matrix")) {
-        return Err(Fault::new(field.span, format!("a seal's input cannot be named `{}`", field.name)));
+        return Err(ManifestError::new(
+            field.span,
+            format!("a seal's input cannot be named `{}`", field.name),
+        ));
     }
     let mut names: Vec<&str> = inputs.iter().map(|field| field.name.as_str()).chain(["params"]).collect();
     names.extend(declared.item.get("matrix").map(|_| "matrix"));
@@ -191,7 +198,7 @@ fn seal(task: &mut Task, declared: &Declared, scope: &Scope) -> Result<Action, F
             Data::Table(_) => field.item.only(&["check", "required", "about"])?.get("check"),
             _ => Some(&field.item),
         };
-        let written = written.ok_or_else(|| Fault::new(field.span, "a gate needs a `check`"))?;
+        let written = written.ok_or_else(|| ManifestError::new(field.span, "a gate needs a `check`"))?;
         let check = written.text(scope)?;
         check_gate(&check, written.span, &names, &declared.namespace.params, &mut read)?;
         let required = field.item.get("required").map_or(Ok(true), |item| item.flag(scope))?;
@@ -199,8 +206,8 @@ fn seal(task: &mut Task, declared: &Declared, scope: &Scope) -> Result<Action, F
         gates.push(Gate { name: field.name.clone(), check, required, about });
     }
     if !gates.iter().any(|gate| gate.required) {
-        let fault = Fault::new(declared.span, "a seal needs a required gate, or it could never fail");
-        return Err(fault.mend("add one, as in `gates.accurate = { check = \"report.accuracy >= 0.9\" }`"));
+        let error = ManifestError::new(declared.span, "a seal needs a required gate, or it could never fail");
+        return Err(error.hint("add one, as in `gates.accurate = { check = \"report.accuracy >= 0.9\" }`"));
     }
     let notes = declared.item.get("notes").map_or(Ok(Vec::new()), |notes| notes.texts(scope))?;
     read.leaves("", &mut |name, leaf| {
@@ -220,22 +227,24 @@ fn check_gate(
     names: &[&str],
     params: &Value,
     read: &mut Value,
-) -> Result<(), Fault> {
-    let inside = |flaw| Fault::inside(span, check, flaw);
+) -> Result<(), ManifestError> {
+    let inside = |error| ManifestError::inside(span, check, error);
     for Path { root, keys, at, guarded } in Expr::parse(check).map_err(inside)?.paths() {
         if !names.contains(&root.as_str()) {
-            return Err(inside(Flaw::new(&at, format!("unknown name `{root}`")).mend(suggest(&root, names))));
+            return Err(inside(
+                ExprError::new(&at, format!("unknown name `{root}`")).hint(suggest(&root, names)),
+            ));
         } else if root == "params"
             && let Err((key, help)) = copy_path(params, &keys, read)
             && !guarded
         {
-            return Err(inside(Flaw::new(&at, format!("unknown parameter `{key}`")).mend(help)));
+            return Err(inside(ExprError::new(&at, format!("unknown parameter `{key}`")).hint(help)));
         }
     }
     Ok(())
 }
 
-/// The error is the key that is not there, and the mend.
+/// The error is the key that is not there, and the hint.
 fn copy_path<'a>(from: &Value, keys: &'a [String], to: &mut Value) -> Result<(), (&'a str, String)> {
     match (from, keys, to) {
         (Value::Table(from), [key, rest @ ..], Value::Table(to)) => {

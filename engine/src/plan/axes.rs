@@ -1,7 +1,7 @@
 //! A stage's matrix: its axes, and the numbering of its cells.
 
 use crate::language::{Expr, Scope, Template, Value, quote_cell_value};
-use crate::manifest::{Data, Declared, Fault, Span};
+use crate::manifest::{Data, Declared, ManifestError, Span};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
@@ -26,18 +26,19 @@ pub(super) struct Cells {
 static UNKNOWN: Value = Value::Int(1);
 
 impl Axis {
-    fn set(&mut self, values: &[Value]) -> Result<(), Fault> {
-        let fault = |problem: String| Fault::new(self.span, format!("the axis `{}` {problem}", self.name));
+    fn set(&mut self, values: &[Value]) -> Result<(), ManifestError> {
+        let error =
+            |problem: String| ManifestError::new(self.span, format!("the axis `{}` {problem}", self.name));
         let mut by_text = IndexMap::with_capacity(values.len());
         for value in values {
             let text = value
                 .scalar()
                 .filter(|text| !text.contains('\0') && value.number().is_none_or(f64::is_finite));
             let text = text.ok_or_else(|| {
-                fault(format!("holds {value}, but takes only finite numbers, text and booleans"))
+                error(format!("holds {value}, but takes only finite numbers, text and booleans"))
             })?;
             if by_text.insert(text, value.clone()).is_some() {
-                return Err(fault(format!("holds {value} twice")));
+                return Err(error(format!("holds {value} twice")));
             }
         }
         self.values = Some(by_text);
@@ -49,18 +50,19 @@ impl Axis {
     }
 
     /// A number may be spelled in any way.
-    fn position(&self, text: &str, span: Span) -> Result<usize, Fault> {
+    fn position(&self, text: &str, span: Span) -> Result<usize, ManifestError> {
         let Some(values) = &self.values else { return Ok(0) };
         let by_number =
             || values.values().position(|value| value.number().is_some_and(|x| text.parse() == Ok(x)));
-        let unknown =
-            || Fault::unknown(span, &format!("value of the axis `{}`:", self.name), text, values.keys());
+        let unknown = || {
+            ManifestError::unknown(span, &format!("value of the axis `{}`:", self.name), text, values.keys())
+        };
         values.get_index_of(text).or_else(by_number).ok_or_else(unknown)
     }
 }
 
 impl Cells {
-    pub fn declare(stage: &Declared, first: usize) -> Result<Self, Fault> {
+    pub fn declare(stage: &Declared, first: usize) -> Result<Self, ManifestError> {
         let mut cells = Self { axes: Vec::new(), first };
         for field in stage.item.entries("matrix")? {
             let mut axis = Axis { name: field.checked_name("")?.to_owned(), span: field.span, values: None };
@@ -69,11 +71,11 @@ impl Cells {
                     .item
                     .only(&["from"])?
                     .get("from")
-                    .ok_or_else(|| field.item.fault("expected `{ from = \"REF\" }`"))?;
+                    .ok_or_else(|| field.item.error("expected `{ from = \"REF\" }`"))?;
             } else {
                 match field.item.value(&Scope::new(vec![("params", stage.namespace.params.clone())]))? {
                     Value::List(values) if values.is_empty() => {
-                        return Err(field.item.fault("this axis has no values"));
+                        return Err(field.item.error("this axis has no values"));
                     }
                     Value::List(values) => axis.set(&values)?,
                     other => return Err(field.item.expected("a list, or `{ from = \"REF\" }`", &other)),
@@ -85,20 +87,22 @@ impl Cells {
     }
 
     /// Gives the unknown axes their values, in order.
-    pub fn fill(&mut self, values: Vec<Vec<Value>>, first: usize) -> Result<(), Fault> {
+    pub fn fill(&mut self, values: Vec<Vec<Value>>, first: usize) -> Result<(), ManifestError> {
         self.first = first;
         let unknown = self.axes.iter_mut().filter(|axis| axis.values.is_none());
         unknown.zip(values).try_for_each(|(axis, values)| axis.set(&values))?;
         self.check_count(self.axes[0].span)
     }
 
-    fn check_count(&self, span: Span) -> Result<(), Fault> {
+    fn check_count(&self, span: Span) -> Result<(), ManifestError> {
         let total = self.axes.iter().fold(1u128, |count, axis| count.saturating_mul(axis.len() as u128));
         match total.saturating_add(self.first as u128) {
             total if total > TASKS as u128 => {
-                let fault =
-                    Fault::new(span, format!("this makes {total} tasks, over the limit of 1,000,000"));
-                Err(fault.mend("use fewer values, or let one task handle several"))
+                let error = ManifestError::new(
+                    span,
+                    format!("this makes {total} tasks, over the limit of 1,000,000"),
+                );
+                Err(error.hint("use fewer values, or let one task handle several"))
             }
             _ => Ok(()),
         }
@@ -132,13 +136,13 @@ impl Cells {
     }
 
     /// The cells that have the `fixed` values, in order.
-    pub fn select(&self, fixed: &[(String, String)], span: Span) -> Result<Vec<usize>, Fault> {
+    pub fn select(&self, fixed: &[(String, String)], span: Span) -> Result<Vec<usize>, ManifestError> {
         if let Some((name, _)) =
             fixed.iter().find(|(name, _)| self.axes.iter().all(|axis| axis.name != *name))
         {
-            return Err(Fault::unknown(span, "axis", name, self.axes.iter().map(|axis| &axis.name)));
+            return Err(ManifestError::unknown(span, "axis", name, self.axes.iter().map(|axis| &axis.name)));
         } else if let Some(name) = fixed.iter().map(|(name, _)| name).duplicates().next() {
-            return Err(Fault::new(span, format!("the axis `{name}` is named twice")));
+            return Err(ManifestError::new(span, format!("the axis `{name}` is named twice")));
         }
         let mut cells = vec![0];
         for axis in &self.axes {
@@ -157,7 +161,7 @@ impl Cells {
     }
 
     /// A warning for each axis that no template or gate reads.
-    pub fn unused(&self, stage: &Declared) -> Vec<Fault> {
+    pub fn unused(&self, stage: &Declared) -> Vec<ManifestError> {
         let mut paths = Vec::new();
         for item in [Some(&stage.item), stage.defaults.as_deref()]
             .into_iter()
@@ -173,11 +177,11 @@ impl Cells {
             paths.iter().any(|p| p.root == "matrix" && p.keys.first().is_none_or(|k| *k == axis.name))
         };
         let warn = |axis: &Axis| {
-            Fault::new(
+            ManifestError::new(
                 axis.span,
                 format!("the axis `{}` is never used, so its cells do the same work", axis.name),
             )
-            .mend(format!("read it with `{{{{ matrix.{} }}}}`", axis.name))
+            .hint(format!("read it with `{{{{ matrix.{} }}}}`", axis.name))
         };
         self.axes.iter().filter(|axis| !is_read(axis)).map(warn).collect()
     }

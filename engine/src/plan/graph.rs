@@ -2,7 +2,7 @@
 
 use super::{Link, Named, Plan};
 use crate::language::{Reference, suggest};
-use crate::manifest::{Fault, Role, Span};
+use crate::manifest::{ManifestError, Role, Span};
 use crate::{Error, Result};
 use itertools::Itertools;
 use petgraph::algo::{astar, kosaraju_scc, toposort};
@@ -21,7 +21,7 @@ impl Plan<'_> {
         graph
     }
 
-    pub(super) fn check_cycles(&self) -> Result<(), Fault> {
+    pub(super) fn check_cycles(&self) -> Result<(), ManifestError> {
         let graph = self.graph();
         let Err(found) = toposort(&graph, None) else { return Ok(()) };
         let group = kosaraju_scc(&graph)
@@ -31,11 +31,11 @@ impl Plan<'_> {
         let (_, path) =
             astar(&graph, start, |node| graph.contains_edge(node, start), |_| 1, |_| 0).unwrap_or_default();
         let names = path.iter().chain([&start]).map(|node| &self.tasks[node.index()].name).join(" → ");
-        let fault = Fault::new(
+        let error = ManifestError::new(
             self.pipeline.declared[self.cells[start.index()].0].span,
             format!("these stages form a cycle: {names}"),
         );
-        Err(fault.mend("remove one of the references or `after` entries along it"))
+        Err(error.hint("remove one of the references or `after` entries along it"))
     }
 
     /// For each task, the number of tasks on the longest path that starts with it.
@@ -105,7 +105,7 @@ impl Plan<'_> {
         else {
             let stages =
                 self.pipeline.declared.iter().filter(|(_, d)| d.role == Role::Stage).map(|(name, _)| name);
-            return Err(Error::usage(format!("unknown stage `{stage}`")).mend(suggest(stage, stages)));
+            return Err(Error::usage(format!("unknown stage `{stage}`")).hint(suggest(stage, stages)));
         };
         if let Some(task) =
             (cells.first..cells.first + cells.count()).find(|&task| self.tasks[task].name == name)
@@ -115,7 +115,7 @@ impl Plan<'_> {
         let reference = Reference::parse(name).map_err(|why| Error::usage(format!("`{name}`: {why}")))?;
         let span: Span = self.pipeline.declared[stage].span;
         let chosen =
-            cells.select(&reference.cell, span).map_err(|fault| self.pipeline.texts.report(fault))?;
+            cells.select(&reference.cell, span).map_err(|error| self.pipeline.texts.report(error))?;
         Ok(chosen.into_iter().map(|cell| cells.first + cell).collect())
     }
 }

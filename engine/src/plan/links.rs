@@ -1,8 +1,8 @@
 //! Resolving references to links.
 
-use super::{INPUTS, Input, Link, Named, Origin, Place, Plan, Step};
+use super::{INPUTS, Input, Link, Location, Named, Origin, Plan, Step};
 use crate::language::{Reference, Scope, quote_cell_value};
-use crate::manifest::{Data, Fault, Field, Item, Namespace, Span};
+use crate::manifest::{Data, Field, Item, ManifestError, Namespace, Span};
 use crate::paths::{Globs, escape, file_name, inner, join};
 
 /// What a reference gives.
@@ -19,13 +19,18 @@ pub(super) struct Linked {
 }
 
 impl Plan<'_> {
-    pub(super) fn input(&self, field: &Field, namespace: &Namespace, scope: &Scope) -> Result<Input, Fault> {
+    pub(super) fn input(
+        &self,
+        field: &Field,
+        namespace: &Namespace,
+        scope: &Scope,
+    ) -> Result<Input, ManifestError> {
         let name = field.checked_name(".")?;
         let (from, at) = match &field.item.data {
             Data::Table(_) => (field.item.only(&["from", "at"])?.get("from"), field.item.get("at")),
             _ => (Some(&field.item), None),
         };
-        let from = from.ok_or_else(|| field.item.fault("this input needs `from`"))?;
+        let from = from.ok_or_else(|| field.item.error("this input needs `from`"))?;
         let at = at.map(|at| work_path(at, &at.text(scope)?)).transpose()?;
         let Target { gathered, items } = self.guarded(from, namespace, scope)?;
         let place = |Linked { link, file_name, label }| match &at {
@@ -38,7 +43,12 @@ impl Plan<'_> {
     }
 
     /// The target, where a link that goes round a source to its output must stay clear of its holdout.
-    pub(super) fn guarded(&self, item: &Item, namespace: &Namespace, scope: &Scope) -> Result<Target, Fault> {
+    pub(super) fn guarded(
+        &self,
+        item: &Item,
+        namespace: &Namespace,
+        scope: &Scope,
+    ) -> Result<Target, ManifestError> {
         let mut target = self.target(item, namespace, scope, 0)?;
         for (source, origin, within) in &self.held {
             for link in
@@ -61,7 +71,7 @@ impl Plan<'_> {
         Ok(target)
     }
 
-    pub(super) fn reference(&self, item: &Item, scope: &Scope) -> Result<Reference, Fault> {
+    pub(super) fn reference(&self, item: &Item, scope: &Scope) -> Result<Reference, ManifestError> {
         // In brackets a value is one value, whatever it holds.
         let write = |before: &str, value: String| {
             let outside = before.split('"').step_by(2).collect::<String>();
@@ -71,14 +81,19 @@ impl Plan<'_> {
             if in_cell && outside.contains('=') { quote_cell_value(value) } else { value }
         };
         Reference::parse(&item.render(|template| template.text_with(scope, write))?)
-            .map_err(|why| item.fault(why))
+            .map_err(|why| item.error(why))
     }
 
-    pub(super) fn lookup(&self, name: &str, namespace: &Namespace, span: Span) -> Result<usize, Fault> {
+    pub(super) fn lookup(
+        &self,
+        name: &str,
+        namespace: &Namespace,
+        span: Span,
+    ) -> Result<usize, ManifestError> {
         let declared = &self.pipeline.declared;
         declared.get_index_of(&[&namespace.prefix, name].concat()).ok_or_else(|| {
             let known = declared.keys().filter_map(|known| known.strip_prefix(&namespace.prefix));
-            Fault::unknown(span, "stage or source", name, known)
+            ManifestError::unknown(span, "stage or source", name, known)
         })
     }
 
@@ -88,7 +103,7 @@ impl Plan<'_> {
         namespace: &Namespace,
         scope: &Scope,
         depth: usize,
-    ) -> Result<Target, Fault> {
+    ) -> Result<Target, ManifestError> {
         let reference = self.reference(item, scope)?;
         let index = self.lookup(&reference.name, namespace, item.span)?;
         let mut target = match &self.named[index] {
@@ -102,15 +117,16 @@ impl Plan<'_> {
                     let names = || outputs.iter().map(|output| &output.name);
                     let Some(name) = &reference.output else {
                         let example = names().next().map(|name| format!("as in `{}.{name}`", reference.name));
-                        let fault =
-                            item.fault(format!("`{}` is a stage; name one of its outputs", reference.name));
-                        return Err(fault.mend(
+                        let error =
+                            item.error(format!("`{}` is a stage; name one of its outputs", reference.name));
+                        return Err(error.hint(
                             example.unwrap_or_else(|| "it has none; to wait for it, use `after`".to_owned()),
                         ));
                     };
                     let output = outputs.iter().find(|output| output.name == *name);
-                    let path =
-                        &output.ok_or_else(|| Fault::unknown(item.span, "output", name, names()))?.path;
+                    let path = &output
+                        .ok_or_else(|| ManifestError::unknown(item.span, "output", name, names()))?
+                        .path;
                     let link =
                         Link { origin: Origin::Output(cells.first + cell, name.clone()), steps: Vec::new() };
                     let label = if gathered { cells.label(cell) } else { String::new() };
@@ -133,20 +149,20 @@ impl Plan<'_> {
         index: usize,
         number: usize,
         depth: usize,
-    ) -> Result<Target, Fault> {
+    ) -> Result<Target, ManifestError> {
         let (source, name) = (&self.sources[number], &reference.name);
         let opens = reference.output.is_some();
         if !reference.cell.is_empty() || reference.output.as_ref().is_some_and(|output| output != "holdout") {
-            let fault = item.fault(format!("`{name}` is a source, which has no cells or outputs"));
-            return Err(fault.mend(format!("write `{name}`, `{name}/PATH` or `{name}.holdout`")));
+            let error = item.error(format!("`{name}` is a source, which has no cells or outputs"));
+            return Err(error.hint(format!("write `{name}`, `{name}/PATH` or `{name}.holdout`")));
         } else if opens && source.holdout.is_empty() {
-            return Err(item.fault(format!("`{name}` holds nothing out")).mend("give it `holdout` patterns"));
+            return Err(item.error(format!("`{name}` holds nothing out")).hint("give it `holdout` patterns"));
         } else if !opens
             && !reference.path.is_empty()
             && Globs::new(&source.holdout).is_ok_and(|g| g.matches(&reference.path))
         {
-            let fault = item.fault(format!("`{}` is in the holdout of `{name}`", reference.path));
-            return Err(fault.mend(format!("only `{name}.holdout` reaches it")));
+            let error = item.error(format!("`{}` is in the holdout of `{name}`", reference.path));
+            return Err(error.hint(format!("only `{name}.holdout` reaches it")));
         }
         let whole = |origin, last: Option<&str>| {
             let own = source.name.rsplit(':').next().unwrap_or_default();
@@ -155,16 +171,16 @@ impl Plan<'_> {
             Target { gathered: false, items: vec![linked] }
         };
         let mut target = match &source.place {
-            Place::Path { path, .. } => {
+            Location::Path { path, .. } => {
                 let origin = if opens { Origin::Holdout(number) } else { Origin::Source(number) };
                 return Ok(whole(origin, path.file_name().and_then(|name| name.to_str())));
             }
-            Place::Url { url, .. } => {
+            Location::Url { url, .. } => {
                 whole(Origin::Source(number), url.split(['?', '#']).next().map(file_name))
             }
-            Place::Git { .. } => whole(Origin::Source(number), None),
-            Place::Stage => {
-                self.behind(index, depth + 1)?.ok_or_else(|| item.fault("this source leads nowhere"))?
+            Location::Git { .. } => whole(Origin::Source(number), None),
+            Location::Stage => {
+                self.behind(index, depth + 1)?.ok_or_else(|| item.error("this source leads nowhere"))?
             }
         };
         for item in target.items.iter_mut().filter(|_| !source.holdout.is_empty()) {
@@ -174,7 +190,7 @@ impl Plan<'_> {
     }
 
     /// What a source's reference gives, if it has one: its module's, else its own `stage`.
-    pub(super) fn behind(&self, source: usize, depth: usize) -> Result<Option<Target>, Fault> {
+    pub(super) fn behind(&self, source: usize, depth: usize) -> Result<Option<Target>, ManifestError> {
         let declared = &self.pipeline.declared[source];
         let bound = declared.bound.as_ref().map(|(item, outer)| (item, outer));
         let Some((item, namespace)) =
@@ -183,17 +199,17 @@ impl Plan<'_> {
             return Ok(None);
         };
         if depth > 64 {
-            return Err(item.fault("these sources refer to each other in a cycle"));
+            return Err(item.error("these sources refer to each other in a cycle"));
         }
         self.target(item, namespace, &Scope::new(vec![("params", namespace.params.clone())]), depth).map(Some)
     }
 }
 
 /// A path in the work folder that a manifest may claim.
-pub(super) fn work_path(item: &Item, text: &str) -> Result<String, Fault> {
+pub(super) fn work_path(item: &Item, text: &str) -> Result<String, ManifestError> {
     let free = inner(text).filter(|path| !matches!(path.split('/').next(), Some(INPUTS | super::PRIVATE)));
     free.ok_or_else(|| {
-        item.fault(format!("`{text}` is not a path that a task may use"))
-            .mend(format!("give a relative path with no `..`, outside `{INPUTS}`"))
+        item.error(format!("`{text}` is not a path that a task may use"))
+            .hint(format!("give a relative path with no `..`, outside `{INPUTS}`"))
     })
 }

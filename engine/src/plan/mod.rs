@@ -11,7 +11,7 @@ mod task;
 pub(crate) use task::*;
 
 use crate::language::{Scope, Value};
-use crate::manifest::{Declared, Fault, Overrides, Pipeline, Role};
+use crate::manifest::{Declared, ManifestError, Overrides, Pipeline, Role};
 use crate::{Error, Project, Result};
 use axes::Cells;
 use std::path::Path;
@@ -44,11 +44,11 @@ impl<'a> Plan<'a> {
         let pipeline = Pipeline::load(&project.manifest(file)?, overrides)?;
         let (sources, tasks, warnings, named, cells, held) = Default::default();
         let mut plan = Self { project, pipeline, sources, tasks, warnings, named, cells, held };
-        plan.declare(overrides).map_err(|fault| plan.pipeline.texts.report(fault))?;
+        plan.declare(overrides).map_err(|error| plan.pipeline.texts.report(error))?;
         Ok(plan)
     }
 
-    fn declare(&mut self, overrides: &Overrides) -> Result<(), Fault> {
+    fn declare(&mut self, overrides: &Overrides) -> Result<(), ManifestError> {
         self.check_rebound(overrides)?;
         let mut count = 0;
         for (name, declared) in &self.pipeline.declared {
@@ -59,7 +59,7 @@ impl<'a> Plan<'a> {
             }
             let cells = Cells::declare(declared, count)?;
             let unused = cells.unused(declared).into_iter();
-            self.warnings.extend(unused.map(|fault| self.pipeline.texts.report(fault).into_warning()));
+            self.warnings.extend(unused.map(|error| self.pipeline.texts.report(error).into_warning()));
             count += cells.count();
             self.named.push(Named::Stage(cells));
         }
@@ -68,7 +68,7 @@ impl<'a> Plan<'a> {
         self.check_cycles()
     }
 
-    fn append(&mut self, stage: usize) -> Result<(), Fault> {
+    fn append(&mut self, stage: usize) -> Result<(), ManifestError> {
         let Named::Stage(cells) = &self.named[stage] else { return Ok(()) };
         for cell in 0..cells.count() {
             let task = self.task(stage, cell)?;
@@ -96,7 +96,7 @@ impl<'a> Plan<'a> {
             }
             self.check_cycles()
         };
-        expand().map_err(|fault| self.pipeline.texts.report(fault))
+        expand().map_err(|error| self.pipeline.texts.report(error))
     }
 
     /// Whether it is an open task whose cells have taken its place.

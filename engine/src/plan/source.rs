@@ -1,8 +1,8 @@
 //! Resolving `[source.NAME]`.
 
-use super::{Named, Origin, Place, Plan, Source, Step};
+use super::{Location, Named, Origin, Plan, Source, Step};
 use crate::language::{Scope, suggest};
-use crate::manifest::{Declared, Fault, Item, Overrides, Role};
+use crate::manifest::{Declared, Item, ManifestError, Overrides, Role};
 use crate::paths::{Globs, join, normalise};
 use std::path::Path;
 
@@ -10,14 +10,12 @@ pub(crate) const KEYS: &[&str] =
     &["path", "stage", "url", "sha256", "git", "rev", "holdout", "holdout_uses", "snapshot", "about"];
 
 impl Plan<'_> {
-    pub(super) fn check_rebound(&self, overrides: &Overrides) -> Result<(), Fault> {
+    pub(super) fn check_rebound(&self, overrides: &Overrides) -> Result<(), ManifestError> {
         let sources =
             || self.pipeline.declared.iter().filter(|(_, d)| d.role == Role::Source).map(|(name, _)| name);
         match overrides.sources.iter().find(|(name, _)| !sources().any(|known| known == name)) {
-            Some((name, _)) => {
-                Err(Fault::unplaced(format!("--source: unknown source `{name}`"))
-                    .mend(suggest(name, sources())))
-            }
+            Some((name, _)) => Err(ManifestError::unplaced(format!("--source: unknown source `{name}`"))
+                .hint(suggest(name, sources()))),
             None => Ok(()),
         }
     }
@@ -27,34 +25,37 @@ impl Plan<'_> {
         name: &str,
         declared: &Declared,
         overrides: &Overrides,
-    ) -> Result<Source, Fault> {
+    ) -> Result<Source, ManifestError> {
         let (item, scope) =
             (declared.item.only(KEYS)?, Scope::new(vec![("params", declared.namespace.params.clone())]));
         let folder = self.pipeline.texts.file(declared.span.file).folder();
         let snapshot = item.get("snapshot").map_or(Ok(true), |item| item.flag(&scope))?;
         let at = |path: &Path| {
             let path = normalise(path);
-            Place::Path { path: path.strip_prefix(&self.project.root).unwrap_or(&path).to_owned(), snapshot }
+            Location::Path {
+                path: path.strip_prefix(&self.project.root).unwrap_or(&path).to_owned(),
+                snapshot,
+            }
         };
         let digits = |key: &str, lengths: &[usize], what: &str| {
-            let given = item
-                .get(key)
-                .ok_or_else(|| Fault::new(declared.span, format!("this source needs `{key}`: {what}")))?;
+            let given = item.get(key).ok_or_else(|| {
+                ManifestError::new(declared.span, format!("this source needs `{key}`: {what}"))
+            })?;
             let text = given.text(&scope)?.to_lowercase();
             let fits = lengths.contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-            if fits { Ok(text) } else { Err(given.fault(format!("expected {what}"))) }
+            if fits { Ok(text) } else { Err(given.error(format!("expected {what}"))) }
         };
         for (key, owner) in [("sha256", "url"), ("rev", "git")] {
             if let (Some(stray), None) = (item.field(key), item.get(owner)) {
-                return Err(Fault::new(stray.span, format!("`{key}` goes with `{owner}`")));
+                return Err(ManifestError::new(stray.span, format!("`{key}` goes with `{owner}`")));
             }
         }
         let kinds: Vec<(&str, &Item)> =
             ["path", "stage", "url", "git"].iter().filter_map(|k| Some((*k, item.get(k)?))).collect();
         let written = match kinds[..] {
             [("path", path)] => at(&folder.join(path.text(&scope)?)),
-            [("stage", _)] => Place::Stage,
-            [("url", url)] => Place::Url {
+            [("stage", _)] => Location::Stage,
+            [("url", url)] => Location::Url {
                 url: url.text(&scope)?,
                 sha256: digits("sha256", &[64], "the file's SHA-256, in 64 digits")?,
             },
@@ -65,14 +66,14 @@ impl Plan<'_> {
                 } else {
                     crate::paths::relative(&normalise(&folder.join(url)), &self.project.root)
                 };
-                Place::Git {
+                Location::Git {
                     url,
                     rev: digits("rev", &[40, 64], "a full commit id, since a branch or tag can move")?,
                 }
             }
-            [] if declared.bound.is_some() => Place::Stage,
+            [] if declared.bound.is_some() => Location::Stage,
             _ => {
-                return Err(Fault::new(
+                return Err(ManifestError::new(
                     declared.span,
                     "a source has exactly one of `path`, `stage`, `url` and `git`",
                 ));
@@ -80,19 +81,19 @@ impl Plan<'_> {
         };
         let place = match overrides.sources.iter().rfind(|(rebound, _)| rebound == name) {
             Some((_, path)) => at(&std::env::current_dir().unwrap_or_default().join(path)),
-            None if declared.bound.is_some() => Place::Stage,
+            None if declared.bound.is_some() => Location::Stage,
             None => written,
         };
         let mut holdout = Vec::new();
         for (glob, span) in item.get("holdout").map_or(Ok(Vec::new()), |item| item.texts(&scope))? {
             // A pattern that can match nothing would leave the holdout in plain view.
             if crate::paths::inner(&glob).is_none() || glob.starts_with('!') {
-                return Err(Fault::new(
+                return Err(ManifestError::new(
                     span,
                     "a holdout pattern is a path inside the source, such as `test/**`",
                 ));
             }
-            Globs::new([&glob]).map_err(|message| Fault::new(span, message))?;
+            Globs::new([&glob]).map_err(|message| ManifestError::new(span, message))?;
             holdout.push(glob);
         }
         let holdout_uses = item.get("holdout_uses").map_or(Ok(1), |item| item.count(&scope, 1))?;
@@ -100,13 +101,14 @@ impl Plan<'_> {
     }
 
     /// Checks the reference of each source that has one, and gives what they hold out.
-    pub(super) fn check_sources(&self) -> Result<Vec<(usize, Origin, String)>, Fault> {
+    pub(super) fn check_sources(&self) -> Result<Vec<(usize, Origin, String)>, ManifestError> {
         let mut held = Vec::new();
         for (index, named) in self.named.iter().enumerate() {
             let Named::Source(source) = *named else { continue };
             let Some(target) = self.behind(index, 0)? else { continue };
             let Source { place, holdout, .. } = &self.sources[source];
-            for item in target.items.into_iter().filter(|_| *place == Place::Stage && !holdout.is_empty()) {
+            for item in target.items.into_iter().filter(|_| *place == Location::Stage && !holdout.is_empty())
+            {
                 let paths = item
                     .link
                     .steps

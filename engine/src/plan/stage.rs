@@ -3,7 +3,7 @@
 use super::links::work_path;
 use super::{Action, Command, Input, Link, Plan, Resources, Task};
 use crate::language::{Scope, Value};
-use crate::manifest::{Data, Declared, Fault, Field, Item};
+use crate::manifest::{Data, Declared, Field, Item, ManifestError};
 use crate::paths::{Globs, is_glob, lies_in, relative};
 use itertools::Itertools;
 use std::collections::BTreeMap;
@@ -32,7 +32,7 @@ pub(crate) const KEYS: &[&str] = &[
 ];
 
 impl Plan<'_> {
-    pub(super) fn task(&self, stage: usize, cell: usize) -> Result<Task, Fault> {
+    pub(super) fn task(&self, stage: usize, cell: usize) -> Result<Task, ManifestError> {
         let (name, declared) = (&self.pipeline.declared.keys()[stage], &self.pipeline.declared[stage]);
         let (item, mut scope) = (declared.item.only(KEYS)?, self.scope(stage, cell));
         let folder = relative(self.pipeline.texts.file(declared.span.file).folder(), &self.project.root);
@@ -46,12 +46,12 @@ impl Plan<'_> {
                     cells.values(cell).map(|(axis, value)| (axis.to_owned(), value.to_string())).collect();
             }
         }
-        // An open stage is checked with made-up values, so a fault that may be theirs is none yet.
+        // An open stage is checked with made-up values, so an error that may be theirs is none yet.
         let open = task.open.is_some();
-        let excuse = |result: Result<(), Fault>| match result {
-            Err(fault)
+        let excuse = |result: Result<(), ManifestError>| match result {
+            Err(error)
                 if open
-                    && fault
+                    && error
                         .span()
                         .is_some_and(|span| self.pipeline.texts.slice(span).contains("matrix")) =>
             {
@@ -85,20 +85,20 @@ impl Plan<'_> {
         Ok(task)
     }
 
-    fn axis_links(&self, declared: &Declared) -> Result<Vec<Link>, Fault> {
+    fn axis_links(&self, declared: &Declared) -> Result<Vec<Link>, ManifestError> {
         let mut links = Vec::new();
         for from in declared.item.entries("matrix")?.iter().filter_map(|axis| axis.item.get("from")) {
             let scope = Scope::new(vec![("params", declared.namespace.params.clone())]);
             let target = self.guarded(from, &declared.namespace, &scope)?;
             if target.gathered {
-                return Err(from.fault("an axis comes from one file or folder").mend("name one cell"));
+                return Err(from.error("an axis comes from one file or folder").hint("name one cell"));
             }
             links.extend(target.items.into_iter().map(|item| item.link));
         }
         Ok(links)
     }
 
-    fn after(&self, item: &Item, declared: &Declared, scope: &Scope) -> Result<Vec<usize>, Fault> {
+    fn after(&self, item: &Item, declared: &Declared, scope: &Scope) -> Result<Vec<usize>, ManifestError> {
         let reference = self.reference(item, scope)?;
         match self.stage(self.lookup(&reference.name, &declared.namespace, item.span)?) {
             Some(cells) if reference.output.is_none() && reference.path.is_empty() => Ok(cells
@@ -106,12 +106,12 @@ impl Plan<'_> {
                 .into_iter()
                 .map(|cell| cells.first + cell)
                 .collect()),
-            _ => Err(item.fault("`after` takes stages").mend("a source or an output goes in `inputs`")),
+            _ => Err(item.error("`after` takes stages").hint("a source or an output goes in `inputs`")),
         }
     }
 
     /// The outputs, the action, and all else that may name an input or an output.
-    fn work(&self, task: &mut Task, stage: usize, scope: &mut Scope) -> Result<(), Fault> {
+    fn work(&self, task: &mut Task, stage: usize, scope: &mut Scope) -> Result<(), ManifestError> {
         let declared = &self.pipeline.declared[stage];
         task.outputs = self.outputs(stage, scope)?;
         self.replay(task, &declared.item, scope)?;
@@ -134,7 +134,9 @@ impl Plan<'_> {
         task.action = match (uses, declared.item.get("run")) {
             (Some(action), None) => action,
             (None, Some(run)) => Action::Run(command(run, scope)?),
-            _ => return Err(Fault::new(declared.span, "a stage has exactly one of `run` and `uses`")),
+            _ => {
+                return Err(ManifestError::new(declared.span, "a stage has exactly one of `run` and `uses`"));
+            }
         };
         if !task.is_seal() {
             task.env = env(declared, scope)?;
@@ -152,7 +154,7 @@ fn layers<'a>(declared: &'a Declared, key: &'a str) -> impl Iterator<Item = &'a 
     [declared.defaults.as_deref(), Some(&declared.item)].into_iter().filter_map(move |table| table?.get(key))
 }
 
-fn settings(task: &mut Task, declared: &Declared, scope: &Scope) -> Result<(), Fault> {
+fn settings(task: &mut Task, declared: &Declared, scope: &Scope) -> Result<(), ManifestError> {
     let item = &declared.item;
     task.about = item.get("about").map_or(Ok(String::new()), |about| about.text(scope))?;
     task.sandbox = item.get("sandbox").map_or(Ok(true), |sandbox| sandbox.flag(scope))?;
@@ -161,7 +163,7 @@ fn settings(task: &mut Task, declared: &Declared, scope: &Scope) -> Result<(), F
         let time = timeout.value(scope)?.scalar().and_then(|text| humantime::parse_duration(&text).ok());
         let time = time.filter(|time| !time.is_zero() && time.as_secs() < u64::from(u32::MAX));
         task.timeout = Some(
-            time.ok_or_else(|| timeout.fault("expected a time with its unit, such as \"90m\""))?
+            time.ok_or_else(|| timeout.error("expected a time with its unit, such as \"90m\""))?
                 .as_secs_f64(),
         );
     }
@@ -172,10 +174,10 @@ fn settings(task: &mut Task, declared: &Declared, scope: &Scope) -> Result<(), F
         for layer in layers(declared, key) {
             for (pattern, span) in layer.texts(scope)? {
                 if pattern.trim_start_matches('!').starts_with('/') || pattern.is_empty() {
-                    let fault = Fault::new(span, format!("`{key}` takes no empty or absolute path"));
-                    return Err(fault.mend("make data elsewhere a source, and a program a probe"));
+                    let error = ManifestError::new(span, format!("`{key}` takes no empty or absolute path"));
+                    return Err(error.hint("make data elsewhere a source, and a program a probe"));
                 } else if is_glob(&pattern) {
-                    Globs::new([&pattern]).map_err(|message| Fault::new(span, message))?;
+                    Globs::new([&pattern]).map_err(|message| ManifestError::new(span, message))?;
                 }
                 list.push(pattern);
             }
@@ -190,7 +192,7 @@ fn settings(task: &mut Task, declared: &Declared, scope: &Scope) -> Result<(), F
     Ok(())
 }
 
-fn command(item: &Item, scope: &Scope) -> Result<Command, Fault> {
+fn command(item: &Item, scope: &Scope) -> Result<Command, ManifestError> {
     let command = match &item.data {
         Data::List(items) => {
             let words = |item: &Item| match &item.data {
@@ -202,18 +204,18 @@ fn command(item: &Item, scope: &Scope) -> Result<Command, Fault> {
         _ => Command::Script(item.render(|template| template.script(scope))?),
     };
     match &command {
-        Command::Words(words) if words.is_empty() => Err(item.fault("this command is empty")),
-        Command::Script(script) if script.trim().is_empty() => Err(item.fault("this command is empty")),
+        Command::Words(words) if words.is_empty() => Err(item.error("this command is empty")),
+        Command::Script(script) if script.trim().is_empty() => Err(item.error("this command is empty")),
         _ => Ok(command),
     }
 }
 
-fn env(declared: &Declared, scope: &Scope) -> Result<Vec<(String, String)>, Fault> {
+fn env(declared: &Declared, scope: &Scope) -> Result<Vec<(String, String)>, ManifestError> {
     let mut env = BTreeMap::new();
     for layer in layers(declared, "env") {
         for Field { name, span, item } in layer.fields()? {
             if name.is_empty() || name.contains(['=', '\0']) {
-                return Err(Fault::new(*span, "a variable's name cannot be empty or hold `=`"));
+                return Err(ManifestError::new(*span, "a variable's name cannot be empty or hold `=`"));
             }
             let value = item.value(scope)?;
             env.insert(
@@ -225,7 +227,7 @@ fn env(declared: &Declared, scope: &Scope) -> Result<Vec<(String, String)>, Faul
     Ok(env.into_iter().collect())
 }
 
-fn written(Field { name, span, item }: &Field, scope: &Scope) -> Result<(String, String), Fault> {
+fn written(Field { name, span, item }: &Field, scope: &Scope) -> Result<(String, String), ManifestError> {
     let path = work_path(&Item { span: *span, data: Data::Table(Vec::new()) }, name)?;
     let text = match (item.value(scope)?, path.rsplit('.').next().unwrap_or_default().to_lowercase().as_str())
     {
@@ -239,10 +241,10 @@ fn written(Field { name, span, item }: &Field, scope: &Scope) -> Result<(String,
             .scalar()
             .ok_or_else(|| "for a table or list, the name must end in .json, .yaml or .toml".to_owned()),
     };
-    Ok((path, text.map_err(|message| item.fault(message))?))
+    Ok((path, text.map_err(|message| item.error(message))?))
 }
 
-fn resources(task: &mut Task, declared: &Declared, scope: &Scope) -> Result<(), Fault> {
+fn resources(task: &mut Task, declared: &Declared, scope: &Scope) -> Result<(), ManifestError> {
     let (mut resources, mut slurm) =
         (Resources { cpus: (!task.is_tensor()).then_some(1), ..Resources::default() }, BTreeMap::new());
     for layer in layers(declared, "resources") {
@@ -257,7 +259,7 @@ fn resources(task: &mut Task, declared: &Declared, scope: &Scope) -> Result<(), 
                         .filter(|text| text.ends_with(char::is_alphabetic))
                         .and_then(|t| t.parse().ok());
                     let bytesize::ByteSize(bytes) =
-                        size.ok_or_else(|| item.fault("expected a size with its unit, such as \"8GiB\""))?;
+                        size.ok_or_else(|| item.error("expected a size with its unit, such as \"8GiB\""))?;
                     resources.memory = bytes;
                 }
                 _ => {
@@ -277,7 +279,7 @@ fn resources(task: &mut Task, declared: &Declared, scope: &Scope) -> Result<(), 
 
 /// Two things cannot lie in one place, and nothing can be written inside an input. An output may lie
 /// in another, as a metrics file does in a model's folder.
-fn check_overlap(task: &Task, declared: &Declared) -> Result<(), Fault> {
+fn check_overlap(task: &Task, declared: &Declared) -> Result<(), ManifestError> {
     let placed = task
         .staged()
         .map(|(path, _)| path)
@@ -292,6 +294,6 @@ fn check_overlap(task: &Task, declared: &Declared) -> Result<(), Fault> {
     };
     let Some(((outer, first), (path, key))) = paths.iter().tuple_windows().find(clash) else { return Ok(()) };
     let span = declared.item.get(key).map_or(declared.span, |item| item.span);
-    Err(Fault::new(span, format!("`{path}` in `{key}` overlaps `{outer}` in `{first}`"))
-        .mend("give each a path of its own"))
+    Err(ManifestError::new(span, format!("`{path}` in `{key}` overlaps `{outer}` in `{first}`"))
+        .hint("give each a path of its own"))
 }

@@ -220,14 +220,14 @@ impl Task {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Source {
     pub name: String,
-    pub place: Place,
+    pub place: Location,
     pub holdout: Vec<String>,
     pub holdout_uses: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Place {
+pub(crate) enum Location {
     /// From the project's folder where it lies inside that, else absolute.
     Path {
         path: PathBuf,

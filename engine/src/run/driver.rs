@@ -105,7 +105,7 @@ impl Driver<'_> {
             return Ok(());
         }
         Err(Error::refused(format!("--fresh: {} has a result already", plan.tasks[index].name))
-            .mend("change what it depends on, or withdraw the result with `pipe retract`"))
+            .hint("change what it depends on, or withdraw the result with `pipe retract`"))
     }
 
     /// Refuses, before any work, a task that could never run here.

@@ -2,7 +2,7 @@
 
 use super::{Purpose, Walk};
 use crate::bind::without;
-use crate::plan::{Link, Origin, Place};
+use crate::plan::{Link, Location, Origin};
 use crate::seal::{burned, freeze_of, uses};
 use crate::{Error, Result};
 use pipe_store::{Act, Digest, Ledger, Node};
@@ -16,11 +16,11 @@ impl Walk<'_> {
             tasks.filter_map(|(index, task)| Some((index, task.links().find_map(Link::holdout)?.0)));
         let Some((task, source)) = users.next() else { return Ok(()) };
         let name = &self.plan.sources[source].name;
-        let closed = |why: &str, mend: &str| {
+        let closed = |why: &str, hint: &str| {
             Err(self.plan.blame(
                 task,
                 "inputs",
-                Error::refused(format!("the holdout of `{name}` is closed: {why}")).mend(mend),
+                Error::refused(format!("the holdout of `{name}` is closed: {why}")).hint(hint),
             ))
         };
         match self.definition.filter(|definition| freeze_of(&self.ledger, *definition).is_some()) {
@@ -96,7 +96,7 @@ impl Walk<'_> {
         files.sort_unstable();
         if files.is_empty() {
             return Err(Error::usage(format!("the holdout of `{}` is empty", source.name))
-                .mend("mend its `holdout` patterns"));
+                .hint("correct its `holdout` patterns"));
         } else if !recorded(&self.ledger) {
             // A use that was cut from the end of the ledger is still named by the receipts that followed it.
             crate::upkeep::check_ledger_is_whole(&self.store)?;
@@ -107,7 +107,7 @@ impl Walk<'_> {
                 _ if recorded(ledger) => Ok(None),
                 Some(first) if others.len() >= source.holdout_uses as usize => {
                     let error = Error::refused(format!("the holdout of `{}` is spent: the definition {} opened it", source.name, first.short()));
-                    Err(error.mend("use data that has never been opened, or raise `holdout_uses`, which every seal discloses"))
+                    Err(error.hint("use data that has never been opened, or raise `holdout_uses`, which every seal discloses"))
                 }
                 _ => Ok(Some(Act::Open { definition, source: source.name.clone(), holdout: holdout.digest, files: files.clone() })),
             }
@@ -122,7 +122,7 @@ impl Walk<'_> {
             .sources
             .iter()
             .enumerate()
-            .filter(|(_, s)| !s.holdout.is_empty() && matches!(s.place, Place::Git { .. }));
+            .filter(|(_, s)| !s.holdout.is_empty() && matches!(s.place, Location::Git { .. }));
         let fetched: Vec<_> =
             fetched.map(|(index, _)| (index, Origin::Source(index), String::new())).collect();
         let mut held: Vec<(Origin, Node, Node)> = Vec::new();

@@ -26,7 +26,7 @@ impl Project {
         let name = request.targets.first().map_or("", String::as_str);
         let [index] = walk.plan.select(name)?[..] else {
             return Err(Error::usage(format!("`{name}` is not one task"))
-                .mend(format!("name a cell, as in `{name}[axis=value]`")));
+                .hint(format!("name a cell, as in `{name}[axis=value]`")));
         };
         let (task, mut inputs) = (walk.plan.tasks[index].clone(), Vec::new());
         if let Some(need) =
@@ -34,7 +34,7 @@ impl Project {
         {
             let need = &walk.plan.tasks[need].name;
             return Err(
-                Error::usage(format!("`{name}` needs `{need}`, which has no result")).mend("run that first")
+                Error::usage(format!("`{name}` needs `{need}`, which has no result")).hint("run that first")
             );
         }
         for (_, link) in task.staged() {

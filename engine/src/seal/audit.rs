@@ -2,7 +2,7 @@
 
 use super::{Registration, Seal, freeze_of, judge};
 use crate::bind::{InPlace, without};
-use crate::plan::{Link, Origin, Place};
+use crate::plan::{Link, Location, Origin};
 use crate::{Cause, Error, Result};
 use foldhash::HashSet;
 use pipe_store::{Digest, Node};
@@ -77,7 +77,7 @@ impl Seal {
                         .plan
                         .sources
                         .get(source)
-                        .is_some_and(|s| matches!(s.place, Place::Git { .. })) =>
+                        .is_some_and(|s| matches!(s.place, Location::Git { .. })) =>
                 {
                     inside.push((source, origin.clone(), String::new()));
                 }

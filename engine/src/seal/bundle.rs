@@ -34,7 +34,7 @@ impl Seal {
     /// Writes the bundle under another name first, so that `path` is whole or absent.
     pub(super) fn pack(&mut self, path: &Path, options: &Export, replace: bool) -> Result<()> {
         if self.thin && !options.thin {
-            return Err(Error::usage("only this seal's records are here").mend("export it with `--thin`"));
+            return Err(Error::usage("only this seal's records are here").hint("export it with `--thin`"));
         }
         let (withheld, contents) = (self.audit(!options.thin)?, self.contents()?);
         let logs = contents.logs.iter().filter(|log| options.logs && self.store.open_object(log).is_ok());
@@ -113,7 +113,7 @@ impl Seal {
 
 fn receive(store: &Store, file: File, path: &Path) -> Result<(SealId, bool)> {
     let damaged = |why: &dyn std::fmt::Display| {
-        Error::from(pipe_store::Error::damaged(path, why)).mend("get the bundle again")
+        Error::from(pipe_store::Error::damaged(path, why)).hint("get the bundle again")
     };
     let length = file.metadata().at("read", path)?.len();
     let (mut tar, mut names, mut thin, mut ended) =
@@ -154,7 +154,7 @@ fn receive(store: &Store, file: File, path: &Path) -> Result<(SealId, bool)> {
                     .is_some_and(|n| (b'2'..=b'9').contains(n)) =>
                 {
                     return Err(Error::usage(format!("{} has a newer format than 1", path.display()))
-                        .mend("upgrade pipe"));
+                        .hint("upgrade pipe"));
                 }
                 None => return Err(stray()),
             },

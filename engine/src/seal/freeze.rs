@@ -1,7 +1,7 @@
 //! `pipe freeze` and `pipe retract`.
 
 use super::{Seal, burned, freeze_of};
-use crate::plan::{Action, Origin, Place, Plan};
+use crate::plan::{Action, Location, Origin, Plan};
 use crate::run::{Purpose, Walk};
 use crate::{Error, Observer, Project, Request, Result};
 use itertools::Itertools;
@@ -50,10 +50,10 @@ impl Walk<'_> {
         }
         for (index, source) in self.plan.sources.iter().enumerate() {
             let content = match &source.place {
-                Place::Path { .. } if read.contains(&index) => {
+                Location::Path { .. } if read.contains(&index) => {
                     json!(self.binder.root(&self.plan, &Origin::Source(index))?)
                 }
-                Place::Url { sha256: content, .. } | Place::Git { rev: content, .. } => json!(content),
+                Location::Url { sha256: content, .. } | Location::Git { rev: content, .. } => json!(content),
                 _ => json!(null),
             };
             add(json!([source.name, content, source.holdout, source.holdout_uses]));
@@ -71,7 +71,7 @@ impl Project {
         walk.binder.save();
         walk.store.append(&walk.plan.pipeline.name, |ledger| match burned(ledger, definition) {
             Some(reason) => Err(Error::refused(format!("this definition was retracted for good: {reason}"))
-                .mend("freeze one that differs")),
+                .hint("freeze one that differs")),
             None => Ok(freeze_of(ledger, definition).is_none().then_some(Act::Freeze { definition })),
         })?;
         Ok(definition)
@@ -115,11 +115,11 @@ impl Project {
                 Ok(Some(one)) if prefix.len() >= 4 => one,
                 Ok(None) => {
                     return Err(Error::usage(format!("`{id}` is no key, seal or definition in this store"))
-                        .mend("`pipe log` and `pipe status --json` list them"));
+                        .hint("`pipe log` and `pipe status --json` list them"));
                 }
                 _ => {
                     return Err(
-                        Error::usage(format!("`{id}` could mean several things")).mend("give more digits")
+                        Error::usage(format!("`{id}` could mean several things")).hint("give more digits")
                     );
                 }
             };

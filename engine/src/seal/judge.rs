@@ -127,7 +127,7 @@ fn read(store: &Store, node: &Node) -> Result<(Result<Value, String>, Option<Str
 }
 
 fn judge_gate(gate: &Gate, scope: &Scope, unreadable: &[(&str, String)]) -> GateReport {
-    let outcome = Expr::parse(&gate.check).map_err(|flaw| flaw.message).and_then(|expr| {
+    let outcome = Expr::parse(&gate.check).map_err(|error| error.message).and_then(|expr| {
         let paths = expr.paths();
         if let Some((name, why)) =
             unreadable.iter().find(|(name, _)| paths.iter().any(|path| path.root == *name))
@@ -137,8 +137,8 @@ fn judge_gate(gate: &Gate, scope: &Scope, unreadable: &[(&str, String)]) -> Gate
         match expr.eval(&gate.check, scope) {
             Ok(Value::Bool(passes)) => Ok(passes),
             Ok(other) => Err(format!("a check must give a boolean, not {}", other.kind())),
-            Err(flaw) if flaw.help.is_empty() => Err(flaw.message),
-            Err(flaw) => Err(format!("{}; {}", flaw.message, flaw.help)),
+            Err(error) if error.help.is_empty() => Err(error.message),
+            Err(error) => Err(format!("{}; {}", error.message, error.help)),
         }
     });
     GateReport {

@@ -131,7 +131,7 @@ impl Seal {
             serde_json::from_slice::<serde_json::Value>(&bytes).map_err(unreadable)?["format"].as_u64();
         if format > Some(FORMAT.into()) {
             return Err(
-                Error::usage(format!("the seal {id} has a newer format than {FORMAT}")).mend("upgrade pipe")
+                Error::usage(format!("the seal {id} has a newer format than {FORMAT}")).hint("upgrade pipe")
             );
         }
         let record: Record = serde_json::from_slice(&bytes).map_err(unreadable)?;
@@ -213,7 +213,7 @@ impl Project {
         };
         if ids.is_empty() {
             return Err(Error::usage("no run of this project has sealed a decision")
-                .mend("run a pipeline that has a seal, or name one that `pipe log` lists"));
+                .hint("run a pipeline that has a seal, or name one that `pipe log` lists"));
         }
         ids.into_iter().map(|id| Seal::load(store.clone(), id)).collect()
     }
@@ -236,7 +236,7 @@ fn find(store: &Store, name: &str) -> Result<SealId> {
     {
         [id] => Ok(*id),
         [] => Err(Error::usage(format!("`{name}` is neither a seal in this store nor a bundle"))
-            .mend(suggest(name, all.iter().map(SealId::short)))),
-        _ => Err(Error::usage(format!("several seals begin with `{name}`")).mend("give more digits")),
+            .hint(suggest(name, all.iter().map(SealId::short)))),
+        _ => Err(Error::usage(format!("several seals begin with `{name}`")).hint("give more digits")),
     }
 }

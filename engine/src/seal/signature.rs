@@ -26,7 +26,7 @@ impl Trust {
             let error = Error::refused(
                 "this bundle is someone else's word, and replaying it runs their commands as you",
             );
-            let error = error.mend(
+            let error = error.hint(
                 "pass `--signers FILE` with their key, or `--trust`; `verify --no-replay` runs nothing",
             );
             return if self.blindly || seal.scratch.is_none() { Ok(()) } else { Err(error) };
@@ -37,7 +37,7 @@ impl Trust {
             .find(|(_, key)| signatures.iter().any(|signature| signature.public_key() == key.key_data()));
         let (principals, _) = signer.ok_or_else(|| {
             Error::refused(format!("no key in {} has signed the seal {}", path.display(), seal.id.short()))
-                .mend("its author signs it with `pipe sign --key FILE`, and exports it after that")
+                .hint("its author signs it with `pipe sign --key FILE`, and exports it after that")
         })?;
         tracing::info!("seal {} is signed by {principals}", seal.id.short());
         Ok(())
@@ -62,7 +62,7 @@ fn allowed_signers(path: &Path) -> Result<Vec<(String, PublicKey)>> {
     {
         let wrong = |why: &str| {
             Error::usage(format!("{}:{}: {why}", path.display(), number + 1))
-                .mend("a line is `NAME [OPTIONS] KEYTYPE KEY`")
+                .hint("a line is `NAME [OPTIONS] KEYTYPE KEY`")
         };
         let words = split(line, char::is_whitespace);
         let key = |at: usize| PublicKey::from_openssh(&words.get(at..at + 2)?.join(" ")).ok();
@@ -153,7 +153,7 @@ impl Project {
 fn sign(path: &Path, bytes: &[u8]) -> Result<String> {
     let unusable = |why: String| {
         Error::usage(format!("cannot sign with {}: {why}", path.display()))
-            .mend("give a private key made by ssh-keygen")
+            .hint("give a private key made by ssh-keygen")
     };
     if let Some(key) = PrivateKey::from_openssh(read(path)?).ok().filter(|key| !key.is_encrypted()) {
         return key

@@ -102,7 +102,7 @@ impl Project {
             let error = Error::usage(
                 "only this seal's records are here, since it is thin or was forgotten, so it cannot be replayed",
             );
-            return Err(error.mend("check the records with `--no-replay`"));
+            return Err(error.hint("check the records with `--no-replay`"));
         }
         let mut notes = std::mem::take(&mut seal.notes);
         notes.extend(seal.report()?.retracted);
@@ -120,9 +120,9 @@ impl Seal {
             let help = crate::language::suggest(name, self.plan.sources.iter().map(|source| &source.name));
             let source = self.plan.sources.iter_mut().find(|source| source.name == *name);
             let source = source.ok_or_else(|| {
-                Error::usage(format!("--source: the seal has no source `{name}`")).mend(help)
+                Error::usage(format!("--source: the seal has no source `{name}`")).hint(help)
             })?;
-            if let crate::plan::Place::Path { path, snapshot: false } = &mut source.place {
+            if let crate::plan::Location::Path { path, snapshot: false } = &mut source.place {
                 *path = std::path::absolute(given).unwrap_or_else(|_| given.clone());
             }
         }

@@ -44,7 +44,7 @@ pub(super) fn replay(
     };
     if let Some(name) = options.stage.as_ref().filter(|_| !(0..tasks.len()).any(chosen)) {
         return Err(Error::usage(format!("the seal has no stage `{name}`"))
-            .mend(suggest(name, tasks.iter().map(|sealed| &sealed.task.stage))));
+            .hint(suggest(name, tasks.iter().map(|sealed| &sealed.task.stage))));
     }
     let scratch =
         tempfile::Builder::new().prefix("pipe-verify").tempdir().at("write in", &std::env::temp_dir())?;

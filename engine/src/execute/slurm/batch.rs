@@ -71,9 +71,9 @@ pub fn script(folder: &Path) -> Result<Vec<u8>> {
 
 /// Why a job says that it failed.
 pub fn failure(folder: &Path, index: usize) -> Option<Error> {
-    let (cause, message, mend): (Cause, String, String) =
+    let (cause, message, hint): (Cause, String, String) =
         read(&folder.join(format!("{index}.failed"))).ok()?;
-    Some(Error::new(cause, message).mend(mend))
+    Some(Error::new(cause, message).hint(hint))
 }
 
 /// Runs one job of the batch in `folder`, and records its result.
@@ -83,8 +83,8 @@ pub fn run_job(builtins: Builtins, folder: &Path) -> Result<()> {
         .filter(|_| folder.join("1.job").exists())
         .unwrap_or("0".to_owned());
     work(builtins, folder, &index).inspect_err(|error| {
-        let mend = miette::Diagnostic::help(error).map(|mend| mend.to_string()).unwrap_or_default();
-        let _ = write(&folder.join(format!("{index}.failed")), &(error.cause(), error.to_string(), mend));
+        let hint = miette::Diagnostic::help(error).map(|hint| hint.to_string()).unwrap_or_default();
+        let _ = write(&folder.join(format!("{index}.failed")), &(error.cause(), error.to_string(), hint));
     })
 }
 

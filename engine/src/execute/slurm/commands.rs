@@ -65,7 +65,7 @@ fn call(command: &mut Command, input: &[u8]) -> Result<String> {
     });
     let unstarted = |error| {
         Error::failure(format!("cannot run `{name}`: {error}"))
-            .mend("run pipe on a node of the Slurm cluster")
+            .hint("run pipe on a node of the Slurm cluster")
     };
     let output = output.map_err(unstarted)?;
     match output.status.success() {

@@ -186,7 +186,7 @@ impl Slurm {
                 return Ok(());
             }
             Err(error) => {
-                let error = error.mend("the jobs go on; run pipe again to take them up");
+                let error = error.hint("the jobs go on; run pipe again to take them up");
                 ended.extend(
                     self.watched.drain(..).map(|watched| (watched.ticket.number, Err(error.clone()))),
                 );
@@ -252,7 +252,7 @@ impl Slurm {
         if let Some(job) = listed.filter(|job| job.is_hopeless()) {
             let error = Error::failure(format!("Slurm can never start job {}: {}", job.id, job.reason));
             return Some(Err(
-                error.mend("ask for less in `resources` and `timeout`, or for another partition")
+                error.hint("ask for less in `resources` and `timeout`, or for another partition")
             ));
         } else if let Some(waiting) = listed.filter(|job| !job.has_ended() && job.state != "COMPLETING") {
             let usual = ["None", "Priority", "Resources"].contains(&waiting.reason.as_str());
@@ -296,7 +296,7 @@ impl Slurm {
                     "{id} ended ({}) and recorded nothing{said}",
                     state.unwrap_or("unknown to Slurm")
                 ));
-                Some(Err(error.mend(
+                Some(Err(error.hint(
                     "the store, the project and the pipe program must lie at the same paths on every node",
                 )))
             }
