@@ -66,9 +66,9 @@ impl ManifestError {
 
     /// An error in `text`, the string at `span`.
     pub fn inside(span: Span, text: &str, error: ExprError) -> Self {
-        let mut error = Self::new(span, error.message).hint(error.help);
-        error.0.inside = Some((text.to_owned(), error.at));
-        error
+        let mut placed = Self::new(span, error.message).hint(error.help);
+        placed.0.inside = Some((text.to_owned(), error.at));
+        placed
     }
 
     pub fn and(mut self, span: Span, label: &'static str) -> Self {
