@@ -1,8 +1,10 @@
 //! A check's outcome for CI systems: JUnit XML and Markdown.
 
+use crate::escape::{markdown as plain, xml};
 use crate::text::{reading, word};
 use pipe_engine::{Check, Result, Standing, Verdict};
 use pipe_store::AtPath;
+use std::fs::{File, OpenOptions};
 use std::io::Write;
 use std::path::Path;
 
@@ -13,26 +15,21 @@ pub fn write(
     junit: Option<&Path>,
     markdown: Option<&Path>,
 ) -> Result<()> {
-    for (path, text, append) in
-        [(junit, as_junit(check, problem), false), (markdown, as_markdown(check, problem), true)]
-    {
-        let Some(path) = path else { continue };
-        path.parent().map_or(Ok(()), std::fs::create_dir_all).at("create the folder of", path)?;
-        let file =
-            std::fs::File::options().create(true).write(true).append(append).truncate(!append).open(path);
-        file.and_then(|mut file| file.write_all(text.as_bytes())).at("write", path)?;
+    if let Some(path) = junit {
+        write_file(path, &as_junit(check, problem), File::options().write(true).truncate(true))?;
+    }
+    if let Some(path) = markdown {
+        write_file(path, &as_markdown(check, problem), File::options().append(true))?;
     }
     Ok(())
 }
 
-/// Writes each of `special`, and what XML forbids, so that it stays text.
-fn escape(text: &str, special: &str) -> String {
-    let one = |c: char| match c {
-        _ if special.contains(c) => format!("&#{};", u32::from(c)),
-        _ if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') => " ".to_owned(),
-        _ => c.to_string(),
-    };
-    text.chars().map(one).collect()
+fn write_file(path: &Path, text: &str, options: &mut OpenOptions) -> Result<()> {
+    if let Some(folder) = path.parent() {
+        std::fs::create_dir_all(folder).at("create the folder of", path)?;
+    }
+    let mut file = options.create(true).open(path).at("write", path)?;
+    Ok(file.write_all(text.as_bytes()).at("write", path)?)
 }
 
 /// The tasks and differences that keep the check from being complete.
@@ -43,30 +40,32 @@ fn unfinished(check: &Check) -> impl Iterator<Item = String> {
     )
 }
 
+/// A JUnit test case: the whole check, or one gate.
+struct Case<'a> {
+    class: &'a str,
+    name: &'a str,
+    /// The element that says how it did not pass.
+    element: Option<&'static str>,
+    message: String,
+}
+
 fn as_junit(check: &Check, problem: Option<&str>) -> String {
-    let xml = |text: &str| escape(text, "&<>\"'");
-    let overall = problem.map(|problem| {
-        ("failure", [problem.to_owned()].into_iter().chain(unfinished(check)).collect::<Vec<_>>().join(". "))
-    });
-    let mut cases = vec![("pipe", "check", overall)];
-    for (seal, gate) in check.seals.iter().flat_map(|seal| seal.gates.iter().map(move |gate| (seal, gate))) {
-        let element = match gate.verdict {
-            Verdict::Pass => None,
-            Verdict::Fail => Some(if gate.required { "failure" } else { "skipped" }),
-            Verdict::Error => Some("error"),
-        };
-        cases.push((
-            &seal.stage,
-            &gate.name,
-            element.map(|element| (element, format!("{}: {}", gate.check, reading(gate)))),
-        ));
+    let reasons: Vec<String> = problem.map(str::to_owned).into_iter().chain(unfinished(check)).collect();
+    let element = problem.map(|_| "failure");
+    let mut cases = vec![Case { class: "pipe", name: "check", element, message: reasons.join(". ") }];
+    for seal in &check.seals {
+        for gate in &seal.gates {
+            let element = match gate.verdict {
+                Verdict::Pass => None,
+                Verdict::Fail if gate.required => Some("failure"),
+                Verdict::Fail => Some("skipped"),
+                Verdict::Error => Some("error"),
+            };
+            let message = format!("{}: {}", gate.check, reading(gate));
+            cases.push(Case { class: &seal.stage, name: &gate.name, element, message });
+        }
     }
-    let count = |element| {
-        cases
-            .iter()
-            .filter(|(.., outcome)| outcome.as_ref().is_some_and(|(other, _)| *other == element))
-            .count()
-    };
+    let count = |element| cases.iter().filter(|case| case.element == Some(element)).count();
     let counts = format!(
         "tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\"",
         cases.len(),
@@ -77,9 +76,8 @@ fn as_junit(check: &Check, problem: Option<&str>) -> String {
     let mut text = format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {counts}>\n<testsuite name=\"pipe check\" {counts}>\n"
     );
-    for (class, name, outcome) in &cases {
-        let inner =
-            outcome.as_ref().map(|(element, message)| format!("<{element} message=\"{}\"/>", xml(message)));
+    for Case { class, name, element, message } in &cases {
+        let inner = element.map(|element| format!("<{element} message=\"{}\"/>", xml(message)));
         text += &format!(
             "<testcase classname=\"{}\" name=\"{}\">{}</testcase>\n",
             xml(class),
@@ -91,7 +89,6 @@ fn as_junit(check: &Check, problem: Option<&str>) -> String {
 }
 
 fn as_markdown(check: &Check, problem: Option<&str>) -> String {
-    let plain = |text: &str| escape(text, "&<>|`*[]\\~$");
     let mut text = format!("## pipe check: {}\n\n", problem.map_or("pass".to_owned(), plain));
     text.extend(
         unfinished(check).chain(check.notes.iter().cloned()).map(|line| format!("- {}\n", plain(&line))),

@@ -9,7 +9,7 @@ use clap::CommandFactory;
 use pipe_engine::{
     Builtins, Cause, Check, Collect, Error, Export, Project, Registration, Result, RunOptions, RunReport,
 };
-use pipe_engine::{SealReport, Trust, Verified, VerifyOptions};
+use pipe_engine::{SealReport, Shown, Trust, Verified, VerifyOptions};
 use serde_json::json;
 
 pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
@@ -80,9 +80,7 @@ pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
             )?)
         }
         Command::Log => project.history().map(|history| Answer::new(text::history(&history), history))?,
-        Command::Show { id } => {
-            project.show(id.as_deref()).map(|shown| Answer::new(text::shown(&shown), shown))?
-        }
+        Command::Show { id } => show(&project, id.as_deref())?,
         Command::Diff { from, to } => {
             project.diff(&from, &to).map(|found| Answer::new(text::comparison(&found), found))?
         }
@@ -175,6 +173,15 @@ pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
             Answer::new(script.clone(), json!({ "script": script }))
         }
     })
+}
+
+fn show(project: &Project, name: Option<&str>) -> Result<Answer> {
+    let shown = project.show_without_log(name)?;
+    let log = match &shown {
+        Shown::Task { receipt, .. } => Some(project.log(receipt)?),
+        _ => None,
+    };
+    Ok(Answer::new(text::shown(&shown), shown).with_log(log))
 }
 
 fn failed_seal(seals: &[SealReport]) -> Option<String> {

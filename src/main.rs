@@ -4,6 +4,7 @@ mod arguments;
 mod catalogue;
 mod ci;
 mod commands;
+mod escape;
 mod init;
 #[cfg(all(test, feature = "scene"))]
 mod manual;
@@ -83,7 +84,14 @@ fn main() -> ExitCode {
                 .give(true);
         }
         Err(error) => {
-            let _ = error.print();
+            // The message may quote an argument.
+            if words.iter().any(|word| word.to_string_lossy().contains(char::is_control))
+                && error.use_stderr()
+            {
+                output::tell(&error.to_string());
+            } else {
+                let _ = error.print();
+            }
             return ExitCode::from(if error.use_stderr() { Exit::USAGE } else { Exit::DONE }.0);
         }
     };

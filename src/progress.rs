@@ -1,6 +1,7 @@
 //! Logs and progress, on stderr: bars on a terminal, lines anywhere else.
 
-use crate::output::{render, tell};
+use crate::escape::one_line;
+use crate::output::{tell, tell_error, tell_line};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use pipe_builtin::Progress;
 use pipe_engine::{Event, TaskStatus};
@@ -18,15 +19,24 @@ static BARS: LazyLock<Option<MultiProgress>> =
 /// How often a task's progress is worth a line.
 const EVERY: Duration = Duration::from_secs(15);
 
-fn say(text: &str) {
-    BARS.as_ref().map_or_else(|| tell(text), |bars| bars.suspend(|| tell(text)));
+fn above_bars(write: impl FnOnce()) {
+    match &*BARS {
+        Some(bars) => bars.suspend(write),
+        None => write(),
+    }
+}
+
+fn say(line: &str) {
+    above_bars(|| tell_line(line));
 }
 
 struct AboveBars;
 
 impl Write for AboveBars {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        say(&String::from_utf8_lossy(bytes));
+        // Each write is one message. Its later lines are indented, so that none passes for another.
+        let message = String::from_utf8_lossy(bytes).trim_end().replace('\n', "\n      ");
+        above_bars(|| tell(&format!("{message}\n")));
         Ok(bytes.len())
     }
 
@@ -65,7 +75,7 @@ impl Watcher {
     pub fn see(&self, event: Event) {
         let mut running = self.running.borrow_mut();
         match event {
-            Event::Warning(error) | Event::Failed(error) => say(&render(error)),
+            Event::Warning(error) | Event::Failed(error) => above_bars(|| tell_error(error)),
             Event::Counted { ended, total } if ended < total => {
                 let mut shown = self.total.borrow_mut();
                 *shown = shown.take().or_else(|| bar("{pos} of {len} tasks  {elapsed}  {wide_msg}"));
@@ -73,7 +83,7 @@ impl Watcher {
                     bar.set_length(total as u64);
                     bar.set_position(ended as u64);
                     bar.set_message(
-                        running.keys().take(8).map(String::as_str).collect::<Vec<_>>().join(", "),
+                        running.keys().take(8).map(|task| one_line(task)).collect::<Vec<_>>().join(", "),
                     );
                 }
             }
@@ -88,7 +98,7 @@ impl Watcher {
                     bar.set_position(done);
                 } else if self.said.get().is_none_or(|said| said.elapsed() > EVERY) {
                     self.said.set(Some(Instant::now()));
-                    say(&format!("moved {} of {}\n", bytesize::ByteSize(done), bytesize::ByteSize(total)));
+                    say(&format!("moved {} of {}", bytesize::ByteSize(done), bytesize::ByteSize(total)));
                 }
             }
             Event::Started { task } => {
@@ -99,16 +109,18 @@ impl Watcher {
                 );
             }
             Event::Lasting { task, log, folder } => {
-                say(&format!("running {task}; log {}, work folder {}\n", log.display(), folder.display()))
+                say(&format!("running {task}; log {}, work folder {}", log.display(), folder.display()))
             }
             Event::Advanced { task, progress } => {
-                running.get_mut(task).into_iter().for_each(|running| running.advance(task, progress))
+                if let Some(running) = running.get_mut(task) {
+                    running.advance(task, progress);
+                }
             }
             Event::Ended { task, status } => match (status, running.remove(task)) {
                 (TaskStatus::Ran, Some(Running { since, .. })) => {
-                    say(&format!("ran {task} in {:.1} s\n", since.elapsed().as_secs_f64()))
+                    say(&format!("ran {task} in {:.1} s", since.elapsed().as_secs_f64()))
                 }
-                (TaskStatus::Skipped, _) => say(&format!("skipped {task}, since a seal does not pass\n")),
+                (TaskStatus::Skipped, _) => say(&format!("skipped {task}, since a seal does not pass")),
                 (TaskStatus::Refused, _) => tracing::debug!("refused {task}: its result exists"),
                 _ => {}
             },
@@ -129,13 +141,13 @@ impl Running {
             loss.map(|loss| format!("  loss {loss:.4}")).unwrap_or_default() + &left.unwrap_or_default();
         self.bar = self.bar.take().or_else(|| bar("{prefix} [{bar:30}] {pos}/{len}{wide_msg}"));
         if let Some(bar) = &self.bar {
-            bar.set_prefix(task.to_owned());
+            bar.set_prefix(one_line(task).into_owned());
             bar.set_length(total);
             bar.set_position(done);
             bar.set_message(detail);
         } else if self.said.elapsed() > EVERY {
             self.said = Instant::now();
-            say(&format!("{task}: {done}/{total}{detail}\n"));
+            say(&format!("{task}: {done}/{total}{detail}"));
         }
     }
 }

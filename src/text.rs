@@ -1,10 +1,12 @@
 //! Reports as text for people.
 
 use crate::arguments::Notation;
+use crate::escape::one_line;
 use pipe_engine::{
     Change, Check, Comparison, Drawing, GateReport, Grade, History, RunReport, SealReport, Shown,
 };
 use pipe_engine::{Standing, Status, TaskStatus, Verified};
+use pipe_store::{Receipt, ReceiptId};
 use serde::Serialize;
 use serde_json::json;
 
@@ -13,8 +15,9 @@ pub fn word(value: impl Serialize) -> String {
     json!(value).as_str().unwrap_or_default().to_owned()
 }
 
+/// One line for each item, whatever its text holds.
 fn lines<T>(items: impl IntoIterator<Item = T>, line: impl Fn(T) -> String) -> String {
-    items.into_iter().map(|item| line(item) + "\n").collect()
+    items.into_iter().map(|item| format!("{}\n", one_line(&line(item)))).collect()
 }
 
 /// Each kind that occurs, with how often.
@@ -37,21 +40,8 @@ pub fn run(report: &RunReport) -> String {
 
 /// What a gate read, or why it could not be judged.
 pub fn reading(gate: &GateReport) -> String {
-    let short = |text: String| if text.chars().count() > 60 { format!("{text:.59}…") } else { text };
-    let values = gate.values.iter().map(|(path, value)| format!("{path} = {}", short(rounded(value))));
+    let values = gate.readings(60).map(|(path, value)| format!("{path} = {value}"));
     gate.error.clone().unwrap_or_else(|| values.collect::<Vec<_>>().join(", "))
-}
-
-fn rounded(value: &serde_json::Value) -> String {
-    match (value.as_array(), value.as_f64().filter(|_| value.is_f64())) {
-        (Some(items), _) => {
-            format!("[{}]", items.iter().take(30).map(rounded).collect::<Vec<_>>().join(", "))
-        }
-        (_, Some(number)) => format!("{number:.5e}")
-            .parse::<f64>()
-            .map_or_else(|_| value.to_string(), |near| json!(near).to_string()),
-        _ => value.to_string(),
-    }
 }
 
 pub fn seal(seal: &SealReport) -> String {
@@ -63,7 +53,7 @@ pub fn seal(seal: &SealReport) -> String {
     format!(
         "seal {} {}: {} (registration: {})\n",
         seal.id.short(),
-        seal.stage,
+        one_line(&seal.stage),
         seal.verdict,
         seal.registration
     ) + &lines(&seal.retracted, |why| format!("  {why}"))
@@ -91,7 +81,7 @@ pub fn verified(seal: &Verified) -> String {
     for task in &seal.tasks {
         let grades: Vec<String> =
             task.outputs.iter().map(|(name, grade)| format!("{name} {}", word(grade))).collect();
-        text += &format!("{}: {}\n", task.name, grades.join(", "));
+        text += &format!("{}: {}\n", one_line(&task.name), one_line(&grades.join(", ")));
         text += &lines(task.differences.iter().chain(&task.notes), |detail| format!("  {detail}"));
     }
     let grades = seal.tasks.iter().flat_map(|task| task.outputs.values().copied());
@@ -134,40 +124,41 @@ pub fn history(history: &History) -> String {
         })
 }
 
+/// All but a task's log, which is streamed after it.
 pub fn shown(shown: &Shown) -> String {
     match shown {
         Shown::Seal { seal: report, tasks, signatures } => {
             seal(report)
-                + &format!("id {}\npipeline {}\n", report.id, report.pipeline)
+                + &format!("id {}\npipeline {}\n", report.id, one_line(&report.pipeline))
                 + &lines(&report.definition, |definition| format!("definition {definition}"))
                 + &lines(signatures, |key| format!("signed by {key}"))
                 + &lines(&report.gates, |gate| format!("gate {}: {}", gate.name, gate.check))
                 + &lines(tasks, |(name, key)| format!("task {} {name}", key.short()))
         }
-        Shown::Task { id, receipt, log, retracted } => {
-            let part = |part: &pipe_store::Part| {
-                let node = part.node.map(|node| format!(" {}", node.digest)).unwrap_or_default();
-                format!("  {}: {}{node}", part.name, part.text.trim_end().replace('\n', "\n    "))
-            };
-            format!("task {}\nkey {}\nreceipt {id}\n", receipt.task, receipt.key)
-                + &lines(retracted, |why| format!("retracted: {why}"))
-                + &format!(
-                    "ran {} for {} s on {}, {}\n",
-                    receipt.started, receipt.seconds, receipt.host, receipt.device
-                )
-                + &format!("build {}, isolation {}\nparts\n", receipt.build, receipt.isolation)
-                + &lines(&receipt.parts, part)
-                + "outputs\n"
-                + &lines(&receipt.outputs, |(name, node)| format!("  {name}: {}", node.digest))
-                + if log.is_empty() { "" } else { "log\n" }
-                + log
-        }
+        Shown::Task { id, receipt, retracted, .. } => task(*id, receipt, retracted.as_deref()),
         Shown::Definition { definition, retracted, seals } => {
             format!("definition {definition}\n")
                 + &lines(retracted, |why| format!("excluded: {why}"))
                 + &lines(seals, |item| dated(&item.time, &item.seal))
         }
     }
+}
+
+fn task(id: ReceiptId, receipt: &Receipt, retracted: Option<&str>) -> String {
+    let Receipt { task, key, started, seconds, host, device, build, isolation, .. } = receipt;
+    let mut all = vec![format!("task {task}"), format!("key {key}"), format!("receipt {id}")];
+    all.extend(retracted.map(|why| format!("retracted: {why}")));
+    all.push(format!("ran {started} for {seconds} s on {host}, {device}"));
+    all.push(format!("build {build}, isolation {isolation}"));
+    all.push("parts".to_owned());
+    for part in &receipt.parts {
+        let node = part.node.map(|node| format!(" {}", node.digest)).unwrap_or_default();
+        let indented = part.text.trim_end().replace('\n', "\n    ");
+        all.extend(format!("  {}: {indented}{node}", one_line(&part.name)).lines().map(str::to_owned));
+    }
+    all.push("outputs".to_owned());
+    all.extend(receipt.outputs.iter().map(|(name, node)| format!("  {name}: {}", node.digest)));
+    lines(all, |line| line)
 }
 
 pub fn comparison(found: &Comparison) -> String {
@@ -224,8 +215,8 @@ pub fn moved(verb: &str, moved: &pipe_engine::Moved) -> String {
         moved.seals.len()
     );
     for conflict in &moved.conflicts {
-        text +=
-            &format!("the receipts of {} ({}) give different outputs\n", conflict.task, conflict.key.short());
+        let task = one_line(&conflict.task);
+        text += &format!("the receipts of {task} ({}) give different outputs\n", conflict.key.short());
     }
     text
 }

@@ -14,6 +14,7 @@ mod language;
 mod naive;
 #[cfg(feature = "scene")]
 mod phase0;
+mod printing;
 mod project;
 mod remotes;
 mod replay;

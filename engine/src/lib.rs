@@ -31,7 +31,7 @@ pub use dvc::{Converted, convert_dvc};
 pub use error::{Cause, Error, Result};
 pub use exchange::Moved;
 pub use execute::{BUILTIN_COMMAND, JOB_COMMAND, run_builtin, run_job};
-pub use inspect::{Change, Comparison, Drawing, History, Shown};
+pub use inspect::{Change, Comparison, Drawing, History, Log, Shown};
 pub use manifest::Overrides;
 pub use project::{Builtins, Project};
 pub use run::{

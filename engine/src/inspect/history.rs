@@ -1,5 +1,6 @@
 //! `pipe log` and `pipe show`.
 
+use super::Log;
 use crate::seal::{Seal, burned};
 use crate::{Error, Project, Result, SealReport};
 use itertools::Itertools;
@@ -98,6 +99,22 @@ impl Project {
 
     /// `name` is a task of a latest run, a bundle, or the start of a seal's id, a key or a definition.
     pub fn show(&self, name: Option<&str>) -> Result<Shown> {
+        let mut shown = self.show_without_log(name)?;
+        if let Shown::Task { receipt, log, .. } = &mut shown {
+            *log = self.log(receipt)?.try_collect()?;
+        }
+        Ok(shown)
+    }
+
+    /// The log of a task that was shown.
+    pub fn log(&self, receipt: &Receipt) -> Result<Log> {
+        let Some(node) = &receipt.log else { return Ok(Log::empty()) };
+        let store = self.open(Access::Read)?;
+        Log::open(&store, node)
+    }
+
+    /// As [`Project::show`], but a task's `log` is left empty, for [`Project::log`] to stream.
+    pub fn show_without_log(&self, name: Option<&str>) -> Result<Shown> {
         let Some(name) = name.filter(|name| !Path::new(name).is_file()) else {
             return show_seal(&self.seal(name, Access::Read)?);
         };
@@ -176,13 +193,9 @@ fn show_task(store: &Store, key: Key) -> Result<Shown> {
         .or(any)
         .ok_or_else(|| Error::usage(format!("{key} has no receipt")))?;
     let receipt = store.receipt(key, id)?;
-    let log = match receipt.log.map(|log| store.read(&log)) {
-        Some(Err(pipe_store::Error::Absent(_))) => "(the log is not in this store)\n".to_owned(),
-        other => String::from_utf8_lossy(&other.transpose()?.unwrap_or_default()).into_owned(),
-    };
     let retracted = store
         .ledger()?
         .retraction(|subject| *subject == Subject::Result { key, receipt: id })
         .map(str::to_owned);
-    Ok(Shown::Task { id, receipt: Box::new(receipt), log, retracted })
+    Ok(Shown::Task { id, receipt: Box::new(receipt), log: String::new(), retracted })
 }

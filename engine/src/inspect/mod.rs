@@ -4,7 +4,9 @@ mod diff;
 mod get;
 mod graph;
 mod history;
+mod log;
 
 pub use diff::{Change, Comparison};
 pub use graph::Drawing;
 pub use history::{History, Shown};
+pub use log::Log;

@@ -2,6 +2,7 @@
 
 mod chart;
 mod exhibits;
+mod reading;
 
 use crate::language::Value;
 use crate::plan::{Action, Origin};
@@ -27,7 +28,7 @@ impl Project {
             .and_then(|task| if let Action::Seal { gates, .. } = &task.action { Some(gates) } else { None });
         let gates = report.gates.iter().map(|gate| {
             let about = declared.and_then(|gates| gates.iter().find(|other| other.name == gate.name)).map(|gate| &gate.about);
-            let values = gate.values.iter().map(|(path, value)| (path, shown(value))).collect_vec();
+            let values = gate.readings(120).collect_vec();
             json!({ "name": gate.name, "about": about, "check": gate.check, "required": gate.required, "verdict": gate.verdict, "error": gate.error, "values": values })
         });
         let receipts = tasks.iter().zip(&seal.receipts).take(TASKS).map(|(task, receipt)| {
@@ -74,12 +75,4 @@ impl Project {
         )?;
         Ok(report)
     }
-}
-
-fn shown(value: &serde_json::Value) -> String {
-    let text = match value {
-        serde_json::Value::Array(items) => format!("[{}]", items.iter().take(40).map(shown).join(", ")),
-        _ => value.as_f64().filter(|_| value.is_f64()).map_or_else(|| value.to_string(), chart::number),
-    };
-    if text.chars().count() > 120 { format!("{text:.119}…") } else { text }
 }
