@@ -12,6 +12,7 @@ mod isolation;
 mod keys;
 mod language;
 mod naive;
+mod numbers;
 #[cfg(feature = "scene")]
 mod phase0;
 mod printing;
@@ -20,6 +21,7 @@ mod remotes;
 mod replay;
 mod report;
 mod scheduling;
+mod signers;
 mod slurm;
 mod sources;
 mod survival;

@@ -131,7 +131,8 @@ fn manifests() {
         (Err(error), theirs) => {
             let span = error.span().unwrap();
             assert!(
-                theirs.is_err() && text.get(span.start as usize..span.end as usize).is_some(),
+                theirs.as_ref().ok().is_none_or(|value| value.find_huge().is_some())
+                    && text.get(span.start as usize..span.end as usize).is_some(),
                 "{text}: {error:?}"
             );
         }

@@ -45,7 +45,7 @@ pub fn load(path: &Path) -> Fallible<Value> {
         Some("toml") => {
             Item::parse(0, &text).map(|item| item.literal()).map_err(|error| error.with_line(&text))
         }
-        Some("json") => Value::parse_json(text.as_bytes()),
+        Some("json") => Value::parse_json_settings(text.as_bytes()),
         _ => crate::yaml::parse(&text),
     };
     parsed.map_err(|error| format!("cannot read {}: {error}", path.display()))

@@ -69,9 +69,7 @@ fn find(seal: &Seal, reference: &Reference) -> Result<Vec<(Option<String>, Strin
             .iter()
             .find(|(name, _)| name == axis)
             .and_then(|(_, json)| Value::parse_json(json.as_bytes()).ok());
-        value.is_some_and(|value| {
-            value.scalar().as_ref() == Some(text) || value.number().is_some_and(|x| text.parse() == Ok(x))
-        })
+        value.is_some_and(|value| value.scalar().as_ref() == Some(text) || value.is_spelled(text))
     };
     let (tasks, mut found) = (seal.plan.tasks.iter().map(|sealed| &sealed.task).collect_vec(), Vec::new());
     for (index, task) in tasks

@@ -78,7 +78,10 @@ impl Eval<'_> {
             }
             Form::Not(inner) => Ok(Value::Bool(!self.boolean(inner)?)),
             Form::Negate(inner) => arithmetic("*", &Value::Int(-1), &self.strict(inner)?).map_err(here),
-            Form::Choice(parts) => self.lax(&parts[if self.boolean(&parts[1])? { 0 } else { 2 }]),
+            Form::Choice(parts) => {
+                let [if_true, condition, if_false] = &**parts;
+                self.lax(if self.boolean(condition)? { if_true } else { if_false })
+            }
             Form::Call(name @ ("defined" | "finite"), arguments) => match self.lax(&arguments[0]) {
                 Err(error) if error.missing => Ok(Value::Bool(false)),
                 Ok(value) if *name == "finite" => finite(&value).map(Value::Bool).map_err(here),
@@ -161,7 +164,7 @@ fn select(value: &Value, key: &Value, owner: &str, at: &Range<usize>) -> Result<
             items.iter().map(|item| select(item, key, owner, at)).collect::<Result<_, _>>().map(Value::list)
         }
         (Value::List(items), &Value::Int(index)) => {
-            let position = usize::try_from(if index < 0 { index + items.len() as i64 } else { index });
+            let position = usize::try_from(if index < 0 { index + items.len() as i128 } else { index });
             let absent = || missing(format!("`{owner}` has {} items, so none at {index}", items.len()));
             position.ok().and_then(|position| items.get(position)).cloned().ok_or_else(absent)
         }

@@ -1,7 +1,8 @@
 //! Operators and functions. Each error is a message; the caller knows the place.
 
-use super::Value::{self, Bool, Float, Int, List, Null, Table, Text};
+use super::Value::{self, Bool, Float, Huge, Int, List, Null, Table, Text};
 use super::eval::unsound;
+use super::membership::disjoint;
 use std::cmp::Ordering;
 use std::ops::RangeInclusive;
 
@@ -36,8 +37,9 @@ fn items(value: &Value) -> Result<&[Value]> {
 }
 
 pub(super) fn arithmetic(operator: &str, left: &Value, right: &Value) -> Result<Value> {
-    let whole =
-        |n: Option<i64>| n.map(Int).ok_or_else(|| "the result is too large for an integer".to_owned());
+    let whole = |n: Option<i128>| {
+        n.and_then(Value::integer).ok_or_else(|| "the result is too large for an integer".to_owned())
+    };
     match (operator, left, right) {
         ("+", Text(a), Text(b)) => Ok(Text(format!("{a}{b}"))),
         ("+", List(a), List(b)) => Ok(Value::list([&a[..], &b[..]].concat())),
@@ -70,33 +72,40 @@ pub(super) fn compare(operator: &str, left: &Value, right: &Value) -> Result<boo
 
 fn order(left: &Value, right: &Value) -> Result<Ordering> {
     let ordering = match (left, right) {
-        (Int(a), Int(b)) => Some(a.cmp(b)),
         (Text(a), Text(b)) => Some(a.cmp(b)),
-        _ => left.number().zip(right.number()).and_then(|(a, b)| a.partial_cmp(&b)),
+        _ => left.order_numbers(right),
     };
     ordering.ok_or_else(|| format!("cannot compare {} with {}", left.kind(), right.kind()))
 }
 
 /// Looks at every pair, so that a mistyped item is an error wherever it stands.
-fn equal(left: &Value, right: &Value) -> Result<bool> {
+pub(super) fn equal(left: &Value, right: &Value) -> Result<bool> {
     if let Some(bad) = unsound(left).or(unsound(right)) {
         return Err(format!("cannot compare {bad}"));
     }
     match (left, right) {
         (Bool(a), Bool(b)) => Ok(a == b),
         (List(a), List(b)) => {
-            a.iter().zip(b.iter()).try_fold(a.len() == b.len(), |all, (a, b)| Ok(equal(a, b)? && all))
+            let mut same = a.len() == b.len();
+            for (a, b) in a.iter().zip(b.iter()) {
+                same &= equal(a, b)?;
+            }
+            Ok(same)
         }
-        (Table(a), Table(b)) => a.iter().try_fold(a.len() == b.len(), |all, (key, a)| {
-            Ok(b.get(key).map_or(Ok(false), |b| equal(a, b))? && all)
-        }),
+        (Table(a), Table(b)) => {
+            let mut same = a.len() == b.len();
+            for (key, a) in a.iter() {
+                same &= b.get(key).map_or(Ok(false), |b| equal(a, b))?;
+            }
+            Ok(same)
+        }
         _ => order(left, right).map(Ordering::is_eq),
     }
 }
 
 fn contains(whole: &Value, part: &Value) -> Result<bool> {
     match (whole, part) {
-        (List(items), _) => items.iter().try_fold(false, |any, item| Ok(equal(item, part)? || any)),
+        (List(items), _) => Ok(!disjoint(items, std::slice::from_ref(part))?),
         (Text(whole), Text(part)) => Ok(whole.contains(part)),
         (Table(table), Text(key)) => Ok(table.contains_key(key)),
         _ => Err(format!("cannot look for {} in {}", part.kind(), whole.kind())),
@@ -106,27 +115,37 @@ fn contains(whole: &Value, part: &Value) -> Result<bool> {
 /// Whether there is a number, and none is null or non-finite. Text and booleans in a table are
 /// labels, and are passed over; anywhere else they are an error.
 pub(super) fn finite(value: &Value) -> Result<bool> {
-    fn look(value: &Value, in_table: bool, found: &mut (bool, bool)) -> Result<()> {
+    let mut census = Census::default();
+    census.add(value, false)?;
+    Ok(census.finite > 0 && census.unsound == 0)
+}
+
+#[derive(Default)]
+struct Census {
+    finite: usize,
+    unsound: usize,
+}
+
+impl Census {
+    fn add(&mut self, value: &Value, in_table: bool) -> Result<()> {
         match value {
-            List(items) => return items.iter().try_for_each(|item| look(item, in_table, found)),
-            Table(table) => return table.values().try_for_each(|item| look(item, true, found)),
+            List(items) => items.iter().try_for_each(|item| self.add(item, in_table))?,
+            Table(table) => table.values().try_for_each(|item| self.add(item, true))?,
             Text(_) | Bool(_) if in_table => {}
-            Null => found.1 = true,
-            other if number(other)?.is_finite() => found.0 = true,
-            _ => found.1 = true,
+            Null => self.unsound += 1,
+            Huge(_) => self.finite += 1,
+            other if number(other)?.is_finite() => self.finite += 1,
+            _ => self.unsound += 1,
         }
         Ok(())
     }
-    let mut found = (false, false);
-    look(value, false, &mut found)?;
-    Ok(found == (true, false))
 }
 
 pub(super) fn apply(name: &str, arguments: &[Value]) -> Result<Value> {
     match (name, arguments) {
-        ("len", [Text(text)]) => Ok(Int(text.chars().count() as i64)),
-        ("len", [Table(table)]) => Ok(Int(table.len() as i64)),
-        ("len", [other]) => Ok(Int(items(other)?.len() as i64)),
+        ("len", [Text(text)]) => Ok(Int(text.chars().count() as i128)),
+        ("len", [Table(table)]) => Ok(Int(table.len() as i128)),
+        ("len", [other]) => Ok(Int(items(other)?.len() as i128)),
         ("abs", [value]) => arithmetic("*", &Int(if number(value)? < 0.0 { -1 } else { 1 }), value),
         ("sqrt", [value]) => float(number(value)?.sqrt()),
         ("disjoint", [a, b]) => disjoint(items(a)?, items(b)?).map(Bool),
@@ -135,20 +154,14 @@ pub(super) fn apply(name: &str, arguments: &[Value]) -> Result<Value> {
     }
 }
 
-fn disjoint(a: &[Value], b: &[Value]) -> Result<bool> {
-    // Lists of ids are long, so they are sorted. One comparison of each item finds unlike types.
-    let Some(first) = a.iter().chain(b).next() else { return Ok(true) };
-    if a.iter().chain(b).any(|item| order(item, first).is_err()) {
-        return a.iter().try_fold(true, |all, x| b.iter().try_fold(all, |all, y| Ok(!equal(x, y)? && all)));
-    }
-    let by = |x: &Value, y: &Value| order(x, y).unwrap_or(Ordering::Equal);
-    let mut sorted: Vec<&Value> = a.iter().collect();
-    sorted.sort_by(|x, y| by(x, y));
-    Ok(b.iter().all(|y| sorted.binary_search_by(|x| by(x, y)).is_err()))
+fn median(mut numbers: Vec<f64>) -> f64 {
+    let count = numbers.len();
+    let mut nth = |index| *numbers.select_nth_unstable_by(index, f64::total_cmp).1;
+    nth((count - 1) / 2).midpoint(nth(count / 2))
 }
 
 fn summarise(name: &str, values: &[Value]) -> Result<Value> {
-    let mut numbers = values.iter().map(number).collect::<Result<Vec<f64>>>()?;
+    let numbers = values.iter().map(number).collect::<Result<Vec<f64>>>()?;
     let count = numbers.len();
     if count < if name == "std" { 2 } else { 1 } {
         return Err(format!("`{name}` of {}", if count == 0 { "nothing" } else { "one value" }));
@@ -159,10 +172,7 @@ fn summarise(name: &str, values: &[Value]) -> Result<Value> {
         "sum" => values.iter().try_fold(Int(0), |sum, value| arithmetic("+", &sum, value)),
         "mean" => float(mean),
         "std" => float((numbers.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / (count - 1) as f64).sqrt()),
-        "median" => {
-            numbers.sort_by(f64::total_cmp);
-            float(numbers[(count - 1) / 2].midpoint(numbers[count / 2]))
-        }
+        "median" => float(median(numbers)),
         _ => {
             let better = if name == "min" { Ordering::Less } else { Ordering::Greater };
             values

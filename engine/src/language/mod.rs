@@ -2,6 +2,9 @@
 
 mod eval;
 mod functions;
+mod membership;
+mod number;
+mod read;
 mod reference;
 mod shell;
 mod syntax;
@@ -9,6 +12,7 @@ mod template;
 mod value;
 
 pub(crate) use eval::Scope;
+pub(crate) use number::TOO_LARGE;
 pub(crate) use reference::{Reference, quote_cell_value};
 pub(crate) use syntax::{Expr, Path};
 pub(crate) use template::Template;

@@ -4,7 +4,7 @@
 //! the limit on depth bounds every recursion over the result.
 
 use super::functions::FUNCTIONS;
-use super::{ExprError, Value, suggest};
+use super::{ExprError, TOO_LARGE, Value, suggest};
 use std::ops::Range;
 
 const DEPTH: usize = 64;
@@ -278,11 +278,12 @@ impl<'a> Parser<'a> {
         };
         let arguments = self.items(")")?;
         if !arity.contains(&arguments.len()) {
-            let takes = ["a list or several values", "one value", "two values"].get(*arity.end());
-            return Err(ExprError::new(
-                at,
-                format!("`{name}` takes {}", takes.unwrap_or(&"one value or more")),
-            ));
+            let takes = match arity.end() {
+                1 => "one value",
+                2 => "two values",
+                _ => "one value or more",
+            };
+            return Err(ExprError::new(at, format!("`{name}` takes {takes}")));
         }
         Ok(Form::Call(name, arguments))
     }
@@ -329,12 +330,13 @@ impl<'a> Parser<'a> {
         let length = (0..bytes.len()).take_while(belongs).count();
         let (digits, at) = (self.rest()[..length].replace('_', ""), self.next..self.next + length);
         self.advance(length);
-        let float = || digits.parse().ok().filter(|x: &f64| x.is_finite()).map(Value::Float);
-        digits
-            .parse()
-            .ok()
-            .map(Value::Int)
-            .or_else(float)
-            .ok_or_else(|| ExprError::new(&at, "this is not a finite number"))
+        if digits.bytes().all(|byte| byte.is_ascii_digit()) {
+            let integer = digits.parse().ok().and_then(Value::integer);
+            return integer.ok_or_else(|| ExprError::new(&at, TOO_LARGE));
+        }
+        match digits.parse::<f64>() {
+            Ok(x) if x.is_finite() => Ok(Value::Float(x)),
+            _ => Err(ExprError::new(&at, "this is not a finite number")),
+        }
     }
 }

@@ -36,7 +36,7 @@ fn true_expressions() {
 fn what_is_missing_or_mistyped_is_an_error() {
     let checks = "r.text >= 0.9; [0.1] >= 0.9; r.nan >= 0.9; r.nan != 1; r.none == 1; r.absent; len(r.runs.b); \
         r.flag + 1; r.flag == 1; 1 / 0; mean(r.empty); sum([]); std([1]); 1 and true; not 0; 1 if 1 else 2; \
-        'a' in [1]; sqrt(-1); finite(r.text); r.runs[3]; disjoint([1], ['1']); 9223372036854775807 + 1; \
+        'a' in [1]; sqrt(-1); finite(r.text); r.runs[3]; disjoint([1], ['1']); 18446744073709551616 + 1; 18446744073709551617 > 0; 18446744073709551616 * 18446744073709551616; \
         1e308 * 10; r.runs[0] == r.runs[0]; defined(nobody); len(); 1 = 1; max(r.flag, r.flag)";
     for check in checks.split("; ") {
         assert!(eval(check).is_err(), "{check}");
@@ -61,6 +61,58 @@ fn numbers_print_as_python_prints_them() {
         [0.1, 1.0, -0.0, 1e-4, 1e-5, 2.5e-7, 1e15, 1e16, 0.1 + 0.2].map(|x| Value::Float(x).to_string());
     let expected = "0.1 1.0 -0.0 0.0001 1e-05 2.5e-07 1000000000000000.0 1e+16 0.30000000000000004";
     assert_eq!(printed.join(" "), expected);
+}
+
+#[test]
+fn integers_are_exact_to_the_limit_and_refused_beyond_it() {
+    let json = br#"[18446744073709551615, 18446744073709551616, -9223372036854775809, 18446744073709551617]"#;
+    let report = Value::parse_json(json).unwrap();
+    assert_eq!(report.to_string().as_bytes(), json);
+    let eval = |check: &str| Expr::parse(check)?.eval(check, &scope(report.clone()));
+    for check in [
+        "x[0] == 18446744073709551615 and x[0] != 18446744073709551614 and x[0] + 1 == x[1]",
+        "x[0] < 1.8446744073709552e19 and x[1] == 1.8446744073709552e19 and x[1] < 1e300 and x[2] > -1e300",
+        "9007199254740993 > 9007199254740992.0 and 9007199254740993 not in [9007199254740992.0]",
+        "x[2] < -9223372036854775808 and abs(x[2]) == 9223372036854775809 and 2 < 2.5 < 3 and 0 == -0.0",
+        "max(9007199254740992.0, 9007199254740993) == 9007199254740993 and disjoint([x[0]], [x[1]])",
+        "finite(x) and defined(x[3]) and len(x) == 4",
+    ] {
+        assert_eq!(eval(check), Ok(Value::Bool(true)), "{check}");
+    }
+    for check in ["x[3] > 0", "x[3] == x[3]", "x[3] - 1", "mean(x)", "1 in x", "disjoint(x, x)"] {
+        assert!(eval(check).unwrap_err().message.contains("beyond 2^64"), "{check}");
+    }
+}
+
+#[test]
+fn json_text_stays_text_and_a_key_is_not_repeated() {
+    let json =
+        r#"{"\u0000NaN": ["\u0000NaN", "\u000012", "1e5 \" 123456789012345678901", 0.12345678901234568]}"#;
+    assert_eq!(Value::parse_json(json.as_bytes()).unwrap().to_string(), json);
+    for wrong in [r#"[{"a": 1, "\u0061": 1}]"#, "{NaN: 1}", "{123456789012345678901: 1}", "1 2", "\"\\"] {
+        assert!(Value::parse_json(wrong.as_bytes()).is_err(), "{wrong}");
+    }
+}
+
+fn any_value() -> impl Strategy<Value = Value> {
+    let leaf = prop_oneof![
+        12 => (0..3i128).prop_map(Value::Int),
+        6 => prop::sample::select(vec![-0.0, 1.0, 1.5]).prop_map(Value::Float),
+        1 => prop::sample::select(vec![
+            Value::Null,
+            Value::Float(f64::NAN),
+            Value::Bool(true),
+            Value::Text("1".into()),
+            Value::from_digits(&"9".repeat(20)),
+        ]),
+    ];
+    leaf.prop_recursive(2, 6, 2, |inner| {
+        let fields = prop::collection::vec(("[ab]", inner.clone()), 0..3);
+        prop_oneof![
+            prop::collection::vec(inner, 0..3).prop_map(Value::list),
+            fields.prop_map(|fields| Value::table(fields.into_iter().collect())),
+        ]
+    })
 }
 
 #[test]
@@ -102,6 +154,18 @@ fn a_value_reaches_bash_exactly_or_is_refused() {
 
 proptest! {
     #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn disjoint_is_comparing_every_pair(
+        left in prop::collection::vec(any_value(), 0..3),
+        mut right in prop::collection::vec(any_value(), 0..3),
+        shared: bool,
+    ) {
+        right.extend(left.last().filter(|_| shared).cloned());
+        let pairs = left.iter().cartesian_product(&right);
+        let equals: Result<Vec<bool>, String> = pairs.map(|(a, b)| functions::equal(a, b)).collect();
+        prop_assert_eq!(membership::disjoint(&left, &right), equals.map(|equals| !equals.contains(&true)));
+    }
 
     #[test]
     fn any_matrix_value_can_be_named(value in "[a ,=\"\\]\\[./é\\\\]{0,6}") {

@@ -2,8 +2,7 @@
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use serde::de::{MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Serialize, Serializer};
 use std::fmt;
 use std::sync::Arc;
 
@@ -13,16 +12,15 @@ pub(crate) type Table = IndexMap<String, Value, foldhash::fast::RandomState>;
 pub(crate) enum Value {
     Null,
     Bool(bool),
-    Int(i64),
+    /// At most 2^64 either way.
+    Int(i128),
+    /// The digits of a larger integer. A report may hold one, but nothing compares or computes with it.
+    Huge(String),
     Float(f64),
     Text(String),
     List(Arc<Vec<Value>>),
     Table(Arc<Table>),
 }
-
-/// Python writes these bare. They are handed to the JSON parser as strings that begin with a NUL.
-const NON_FINITE: [(&str, f64); 3] =
-    [("NaN", f64::NAN), ("Infinity", f64::INFINITY), ("-Infinity", f64::NEG_INFINITY)];
 
 impl Value {
     pub fn list(items: Vec<Value>) -> Self {
@@ -38,6 +36,7 @@ impl Value {
             Self::Null => "null",
             Self::Bool(_) => "a boolean",
             Self::Int(_) => "an integer",
+            Self::Huge(_) => "an integer beyond 2^64",
             Self::Float(_) => "a number",
             Self::Text(_) => "text",
             Self::List(_) => "a list",
@@ -45,6 +44,7 @@ impl Value {
         }
     }
 
+    /// The nearest float.
     pub fn number(&self) -> Option<f64> {
         match *self {
             Self::Int(n) => Some(n as f64),
@@ -74,31 +74,19 @@ impl Value {
         }
     }
 
-    /// Reads JSON as Python writes it, with `NaN` and `Infinity`.
-    pub fn parse_json(bytes: &[u8]) -> Result<Self, String> {
-        let text = encoding_rs::UTF_8.decode(bytes).0;
-        let (mut strict, mut rest) = (Vec::with_capacity(text.len()), text.as_bytes());
-        let mut quoted = false;
-        while let Some(&byte) = rest.first() {
-            let word = NON_FINITE.iter().find(|(word, _)| !quoted && rest.starts_with(word.as_bytes()));
-            let length =
-                word.map_or(if byte == b'\\' { rest.len().min(2) } else { 1 }, |(word, _)| word.len());
-            match word {
-                Some((word, _)) => strict.extend(format!("\"\\u0000{word}\"").bytes()),
-                None => strict.extend(&rest[..length]),
-            }
-            quoted ^= byte == b'"';
-            rest = &rest[length..];
-        }
-        serde_json::from_slice(&strict).map_err(|error| error.to_string())
-    }
-
-    /// Strict JSON, in which a non-finite number is the text that Python writes for it.
+    /// Strict JSON, in which a non-finite number is the text that Python writes for it. So is an integer
+    /// that neither 64 bits nor a float can hold.
     pub fn to_json(&self) -> serde_json::Value {
         match self {
             Self::Null => serde_json::Value::Null,
             Self::Bool(flag) => (*flag).into(),
-            Self::Int(n) => (*n).into(),
+            Self::Int(n) => match serde_json::Number::from_i128(*n) {
+                Some(number) => number.into(),
+                None if *n as f64 as i128 == *n => (*n as f64).into(),
+                None => n.to_string().into(),
+            },
+            // No verdict rests on its digits, and decisions have always recorded it so.
+            Self::Huge(digits) => digits.parse::<f64>().ok().into(),
             Self::Float(x) if x.is_finite() => (*x).into(),
             Self::Float(_) => self.to_string().into(),
             Self::Text(text) => text.as_str().into(),
@@ -116,6 +104,7 @@ impl fmt::Display for Value {
             Self::Null => f.write_str("null"),
             Self::Bool(flag) => flag.fmt(f),
             Self::Int(n) => n.fmt(f),
+            Self::Huge(digits) => f.write_str(digits),
             Self::Float(x) if x.is_nan() => f.write_str("NaN"),
             Self::Float(x) if x.is_infinite() => f.write_str(if *x > 0.0 { "Infinity" } else { "-Infinity" }),
             Self::Float(x) if *x == 0.0 || (1e-4..1e16).contains(&x.abs()) => {
@@ -144,64 +133,15 @@ impl Serialize for Value {
         match self {
             Self::Null => serializer.serialize_none(),
             Self::Bool(flag) => flag.serialize(serializer),
-            Self::Int(n) => n.serialize(serializer),
+            Self::Int(n) => match i64::try_from(*n) {
+                Ok(n) => n.serialize(serializer),
+                Err(_) => n.serialize(serializer),
+            },
+            Self::Huge(digits) => digits.serialize(serializer),
             Self::Float(x) => x.serialize(serializer),
             Self::Text(text) => text.serialize(serializer),
             Self::List(items) => items.serialize(serializer),
             Self::Table(table) => table.serialize(serializer),
         }
-    }
-}
-
-impl<'de> Deserialize<'de> for Value {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Any)
-    }
-}
-
-struct Any;
-
-impl<'de> Visitor<'de> for Any {
-    type Value = Value;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a value")
-    }
-
-    fn visit_unit<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
-    }
-
-    fn visit_none<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
-    }
-
-    fn visit_bool<E>(self, flag: bool) -> Result<Value, E> {
-        Ok(Value::Bool(flag))
-    }
-
-    fn visit_i64<E>(self, n: i64) -> Result<Value, E> {
-        Ok(Value::Int(n))
-    }
-
-    fn visit_u64<E>(self, n: u64) -> Result<Value, E> {
-        Ok(i64::try_from(n).map_or(Value::Float(n as f64), Value::Int))
-    }
-
-    fn visit_f64<E>(self, x: f64) -> Result<Value, E> {
-        Ok(Value::Float(x))
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<Value, E> {
-        let marked = NON_FINITE.iter().find(|(word, _)| text.strip_prefix('\0') == Some(word));
-        Ok(marked.map_or_else(|| Value::Text(text.to_owned()), |(_, x)| Value::Float(*x)))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut sequence: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| sequence.next_element().transpose()).try_collect().map(Value::list)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| map.next_entry().transpose()).try_collect().map(Value::table)
     }
 }

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-const VERSION: i64 = 1;
+const VERSION: i128 = 1;
 const DEPTH: usize = 64;
 const MODULES: usize = 10_000;
 pub(super) const KEYS: &[&str] = &[

@@ -1,7 +1,7 @@
 //! Merging parameters: `params_from`, `[params]`, a profile, a module's `params`, then `--set`.
 
 use super::{Data, Field, Item, ManifestError, Span, Texts};
-use crate::language::{Table, Value, suggest};
+use crate::language::{TOO_LARGE, Table, Value, suggest};
 use indexmap::IndexMap;
 use std::sync::Arc;
 
@@ -12,7 +12,21 @@ pub(super) struct Merged(IndexMap<String, Written>);
 struct Written {
     span: Span,
     manifest: u32,
-    value: Result<Value, Merged>,
+    value: Branch,
+}
+
+enum Branch {
+    Leaf(Value),
+    Table(Merged),
+}
+
+impl Branch {
+    fn to_value(&self) -> Value {
+        match self {
+            Self::Leaf(value) => value.clone(),
+            Self::Table(table) => Value::table(table.values()),
+        }
+    }
 }
 
 impl Merged {
@@ -25,7 +39,7 @@ impl Merged {
     ) -> Result<(), ManifestError> {
         for Field { name, span, item } in fields {
             let value = match (self.0.get_mut(name), &item.data) {
-                (Some(Written { value: Err(table), .. }), Data::Table(fields)) => {
+                (Some(Written { value: Branch::Table(table), .. }), Data::Table(fields)) => {
                     table.add(fields, manifest, overrides)?;
                     continue;
                 }
@@ -36,9 +50,9 @@ impl Merged {
                 (_, Data::Table(fields)) => {
                     let mut table = Self::default();
                     table.add(fields, manifest, overrides)?;
-                    Err(table)
+                    Branch::Table(table)
                 }
-                _ => Ok(item.literal()),
+                _ => Branch::Leaf(item.literal()),
             };
             self.0.insert(name.clone(), Written { span: *span, manifest, value });
         }
@@ -46,10 +60,7 @@ impl Merged {
     }
 
     pub fn values(&self) -> Table {
-        let value = |written: &Written| {
-            written.value.as_ref().map_or_else(|t| Value::table(t.values()), Value::clone)
-        };
-        self.0.iter().map(|(name, written)| (name.clone(), value(written))).collect()
+        self.0.iter().map(|(name, written)| (name.clone(), written.value.to_value())).collect()
     }
 
     /// Lays these over their defaults, leaf by leaf. A table that is empty by default takes any key.
@@ -67,11 +78,9 @@ impl Merged {
                 return Err(ManifestError::unknown(*span, "parameter", name, defaults.keys()));
             };
             match (default, value) {
-                (Value::Table(defaults), Err(table)) => table.apply(Arc::make_mut(defaults))?,
+                (Value::Table(defaults), Branch::Table(table)) => table.apply(Arc::make_mut(defaults))?,
                 (default, value) => {
-                    let value =
-                        value.as_ref().map_or_else(|table| Value::table(table.values()), Value::clone);
-                    *default = conform(name, default, value)
+                    *default = conform(name, default, value.to_value())
                         .map_err(|message| ManifestError::new(*span, message))?;
                 }
             }
@@ -83,7 +92,10 @@ impl Merged {
 /// `value`, in the type of its default.
 fn conform(name: &str, default: &Value, value: Value) -> Result<Value, String> {
     match (default, value) {
-        (Value::Float(_), Value::Int(n)) => Ok(Value::Float(n as f64)),
+        (Value::Float(_), Value::Int(n)) if n as f64 as i128 == n => Ok(Value::Float(n as f64)),
+        (Value::Float(_), Value::Int(n)) => Err(format!(
+            "`{name}` is a float by default, and a float would round {n}; make the default an integer"
+        )),
         (_, value) if *default == Value::Null || default.kind() == value.kind() => Ok(value),
         (_, value) => {
             Err(format!("`{name}` is {} by default, but {value} is {}", default.kind(), value.kind()))
@@ -108,8 +120,11 @@ pub(super) fn set(params: &mut Table, name: &str, typed: &str) -> Result<(), Man
     };
     let parsed =
         Item::parse(0, &format!("value = {typed}")).ok().filter(|table| table.only(&["value"]).is_ok());
+    let digits = typed.trim().trim_start_matches(['-', '+']);
+    let is_integer = digits.starts_with(|c| c != '0') && digits.bytes().all(|byte| byte.is_ascii_digit());
     let value = match (&*default, parsed.as_ref().and_then(|table| table.get("value"))) {
         (Value::Text(_), _) | (Value::Null, None) => Value::Text(typed.to_owned()),
+        (_, None) if is_integer => return Err(error(TOO_LARGE.to_owned())),
         (_, Some(item)) => item.literal(),
         (_, None) => return Err(error(format!("expected {}, written as in TOML", default.kind()))),
     };
@@ -124,11 +139,16 @@ pub(super) fn read(texts: &mut Texts, named: &Item) -> Result<Item, ManifestErro
     let text = &texts.file(file).text;
     let value = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
         Some("toml") => return Item::parse(file, text),
-        Some("json") => Value::parse_json(text.as_bytes()),
+        Some("json") => Value::parse_json_settings(text.as_bytes()),
         Some("yaml" | "yml") => crate::yaml::parse(text),
         _ => Err("its name must end in .yaml, .yml, .json or .toml".to_owned()),
     };
-    match value.map_err(|message| named.error(format!("cannot read {}: {message}", path.display())))? {
+    let unreadable = |message: String| named.error(format!("cannot read {}: {message}", path.display()));
+    let value = value.map_err(unreadable)?;
+    if let Some(huge) = value.find_huge() {
+        return Err(unreadable(format!("{huge}: {TOO_LARGE}")));
+    }
+    match value {
         Value::Null => Ok(Item::from_value(&Value::table(Table::default()), named.span)),
         table @ Value::Table(_) => Ok(Item::from_value(&table, named.span)),
         other => Err(named.expected("a file that holds a table", &other)),

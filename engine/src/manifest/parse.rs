@@ -1,7 +1,7 @@
 //! From the text of a TOML file to items.
 
 use super::{Data, Field, Item, ManifestError, Span};
-use crate::language::Value;
+use crate::language::{TOO_LARGE, Value};
 use std::mem::MaybeUninit;
 use toml_spanner::{Arena, TableStyle, Value as Toml};
 
@@ -39,9 +39,9 @@ fn convert(item: &toml_spanner::Item, named: Span, depth: usize) -> Result<Item,
             return Err(ManifestError::new(span, "text cannot hold a NUL"));
         }
         Toml::String(text) => Data::Scalar(Value::Text((*text).to_owned())),
-        Toml::Integer(n) => Data::Scalar(Value::Int(
-            n.as_i64().ok_or_else(|| ManifestError::new(span, "this number is too large"))?,
-        )),
+        Toml::Integer(n) => {
+            Data::Scalar(Value::integer(n.as_i128()).ok_or_else(|| ManifestError::new(span, TOO_LARGE))?)
+        }
         Toml::Float(x) => Data::Scalar(Value::Float(*x)),
         Toml::Boolean(flag) => Data::Scalar(Value::Bool(*flag)),
         Toml::DateTime(time) => Data::Scalar(Value::Text(time.format(&mut MaybeUninit::uninit()).to_owned())),
@@ -80,7 +80,7 @@ mod tests {
     fn a_fault_points_at_its_cause() {
         let deep = "a.".repeat(100_000) + "a = 1";
         for (text, at) in [
-            ("a = 9223372036854775808", 4..23),
+            ("a = 18446744073709551617", 4..24),
             ("a = 1\na = 2", 6..7),
             ("a = 1 é", 6..8),
             ("a = \"\\u0000\"", 4..12),

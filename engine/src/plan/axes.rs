@@ -52,8 +52,7 @@ impl Axis {
     /// A number may be spelled in any way.
     fn position(&self, text: &str, span: Span) -> Result<usize, ManifestError> {
         let Some(values) = &self.values else { return Ok(0) };
-        let by_number =
-            || values.values().position(|value| value.number().is_some_and(|x| text.parse() == Ok(x)));
+        let by_number = || values.values().position(|value| value.is_spelled(text));
         let unknown = || {
             ManifestError::unknown(span, &format!("value of the axis `{}`:", self.name), text, values.keys())
         };

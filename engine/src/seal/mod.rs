@@ -8,6 +8,7 @@ mod judge;
 mod record;
 mod registration;
 mod signature;
+mod signers;
 
 pub use bundle::Export;
 pub(crate) use judge::{Decision, judge};

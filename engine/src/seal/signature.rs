@@ -1,5 +1,6 @@
 //! SSH signatures of a seal's bytes, and whose to accept.
 
+use super::signers;
 use super::{Export, Seal};
 use crate::{Error, Project, Result};
 use pipe_store::Access;
@@ -7,9 +8,8 @@ use ssh_key::{HashAlg, LineEnding, PrivateKey, PublicKey, SshSig};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::SystemTime;
 
-const NAMESPACE: &str = "pipe-seal";
+pub(super) const NAMESPACE: &str = "pipe-seal";
 
 /// On what grounds someone else's seal may be believed or run.
 #[derive(Clone, Debug, Default)]
@@ -31,11 +31,11 @@ impl Trust {
             );
             return if self.blindly || seal.scratch.is_none() { Ok(()) } else { Err(error) };
         };
-        let (allowed, signatures) = (allowed_signers(path)?, seal.signatures()?);
-        let signer = allowed
-            .iter()
-            .find(|(_, key)| signatures.iter().any(|signature| signature.public_key() == key.key_data()));
-        let (principals, _) = signer.ok_or_else(|| {
+        let (allowed, signatures) = (signers::allowed(path, &read(path)?)?, seal.signatures()?);
+        let signer = allowed.iter().find(|signer| {
+            signatures.iter().any(|signature| signature.public_key() == signer.key.key_data())
+        });
+        let signers::Signer { principals, .. } = signer.ok_or_else(|| {
             Error::refused(format!("no key in {} has signed the seal {}", path.display(), seal.id.short()))
                 .hint("its author signs it with `pipe sign --key FILE`, and exports it after that")
         })?;
@@ -48,62 +48,6 @@ fn read(path: &Path) -> Result<String> {
     let bytes = std::fs::read(path)
         .map_err(|error| Error::usage(format!("cannot read {}: {error}", path.display())))?;
     Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n"))
-}
-
-/// The keys that may sign seals today, each after its principals.
-fn allowed_signers(path: &Path) -> Result<Vec<(String, PublicKey)>> {
-    let now: String =
-        humantime::format_rfc3339_seconds(SystemTime::now()).to_string().matches(char::is_numeric).collect();
-    let mut allowed = Vec::new();
-    for (number, line) in read(path)?
-        .lines()
-        .enumerate()
-        .filter(|(_, line)| !matches!(line.trim().chars().next(), None | Some('#')))
-    {
-        let wrong = |why: &str| {
-            Error::usage(format!("{}:{}: {why}", path.display(), number + 1))
-                .hint("a line is `NAME [OPTIONS] KEYTYPE KEY`")
-        };
-        let words = split(line, char::is_whitespace);
-        let key = |at: usize| PublicKey::from_openssh(&words.get(at..at + 2)?.join(" ")).ok();
-        let (options, key) = key(1)
-            .map(|key| ("", key))
-            .or_else(|| Some((words[1..].first().copied()?, key(2)?)))
-            .ok_or_else(|| wrong("this is not a signer"))?;
-        let mut applies = true;
-        for option in split(options, |c| c == ',') {
-            let (name, value) =
-                option.split_once('=').map_or((option, ""), |(name, value)| (name, value.trim_matches('"')));
-            // Times are read as UTC.
-            let time = format!("{:0<14}", value.trim_end_matches(['Z', 'z']));
-            applies &= match name.to_lowercase().as_str() {
-                "namespaces" => {
-                    let matches = |pattern: &str| {
-                        crate::paths::Globs::new([pattern]).is_ok_and(|globs| globs.matches(NAMESPACE))
-                    };
-                    value.split(',').any(matches)
-                        && !value.split(',').filter_map(|pattern| pattern.strip_prefix('!')).any(matches)
-                }
-                "valid-after" => time <= now,
-                "valid-before" => now <= time,
-                // It vouches for certificates, and is not itself a signer.
-                "cert-authority" => false,
-                _ => return Err(wrong(&format!("unknown option `{name}`"))),
-            };
-        }
-        allowed.extend(applies.then(|| (words[0].to_owned(), key)));
-    }
-    Ok(allowed)
-}
-
-/// Splits outside double quotes.
-fn split(text: &str, is_separator: impl Fn(char) -> bool) -> Vec<&str> {
-    let mut quoted = false;
-    let splits = |c: char| {
-        quoted ^= c == '"';
-        !quoted && is_separator(c)
-    };
-    text.split(splits).filter(|piece| !piece.is_empty()).collect()
 }
 
 impl Seal {

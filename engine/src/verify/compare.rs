@@ -22,7 +22,12 @@ pub(super) struct Tally<'a> {
     rel: f64,
     ignore: &'a [String],
     count: usize,
-    worst: Option<(f64, String)>,
+    worst: Option<Difference>,
+}
+
+struct Difference {
+    size: f64,
+    text: String,
 }
 
 impl Tally<'_> {
@@ -30,23 +35,23 @@ impl Tally<'_> {
         self.ignore.iter().any(|ignored| ignored == name)
     }
 
-    pub fn numbers(&mut self, sealed: f64, now: f64, place: impl FnOnce() -> String) {
+    fn numbers(&mut self, sealed: f64, now: f64, place: impl FnOnce() -> String) {
         let gap = (sealed - now).abs();
         if !(sealed == now
             || sealed.is_nan() && now.is_nan()
             || gap.is_finite() && gap <= self.abs + self.rel * sealed.abs())
         {
             self.note(if gap.is_nan() { f64::INFINITY } else { gap }, || {
-                format!("{}: {sealed} → {now}, off by {gap:.3e}", place())
+                format!("{}: {sealed} → {now}, off by {gap:e}", place())
             });
         }
     }
 
     /// Integers that are too large for a float to tell apart still differ.
-    pub fn integers(&mut self, sealed: i128, now: i128, place: impl FnOnce() -> String) {
-        let gap = sealed.abs_diff(now) as f64;
-        if gap > self.abs + self.rel * (sealed as f64).abs() {
-            self.note(gap, || format!("{}: {sealed} → {now}, off by {gap}", place()));
+    fn integers(&mut self, sealed: i128, now: i128, place: impl FnOnce() -> String) {
+        let gap = sealed.abs_diff(now);
+        if gap > (self.abs + self.rel * (sealed as f64).abs()) as u128 {
+            self.note(gap as f64, || format!("{}: {sealed} → {now}, off by {gap}", place()));
         }
     }
 
@@ -56,8 +61,8 @@ impl Tally<'_> {
 
     fn note(&mut self, size: f64, what: impl FnOnce() -> String) {
         self.count += 1;
-        if self.worst.as_ref().is_none_or(|(worst, _)| size > *worst) {
-            self.worst = Some((size, what()));
+        if self.worst.as_ref().is_none_or(|worst| size > worst.size) {
+            self.worst = Some(Difference { size, text: what() });
         }
     }
 
@@ -82,14 +87,18 @@ impl Tally<'_> {
             (Value::List(a), Value::List(b)) => {
                 self.unlike(|| format!("{path}: {} items → {}", a.len(), b.len()))
             }
-            (Value::Int(a), Value::Int(b)) => self.integers((*a).into(), (*b).into(), || path.to_owned()),
-            _ => match sealed.number().zip(now.number()) {
-                Some((a, b)) => self.numbers(a, b, || path.to_owned()),
-                None if sealed == now => {}
-                None => {
-                    self.unlike(|| format!("{path}: {:.80} → {:.80}", sealed.to_string(), now.to_string()))
-                }
-            },
+            _ => self.scalars(sealed, now, || path.to_owned()),
+        }
+    }
+
+    pub fn scalars(&mut self, sealed: &Value, now: &Value, place: impl FnOnce() -> String) {
+        let has_integer = matches!(sealed, Value::Int(_)) || matches!(now, Value::Int(_));
+        if has_integer && let (Some(a), Some(b)) = (sealed.whole(), now.whole()) {
+            self.integers(a, b, place);
+        } else if let (Some(a), Some(b)) = (sealed.number(), now.number()) {
+            self.numbers(a, b, place);
+        } else if sealed != now {
+            self.unlike(|| format!("{}: {:.80} → {:.80}", place(), sealed.to_string(), now.to_string()));
         }
     }
 
@@ -115,18 +124,7 @@ impl Tally<'_> {
                 let place = || format!("row {}, column {} ({name})", row + 1, column + 1);
                 match (a.get(column), b.get(column)) {
                     (a, b) if a == b || row > 0 && self.ignores(name) => {}
-                    (a, b) => match (parse(a), parse(b), parse(a), parse(b)) {
-                        (Some(a), Some(b), ..) => self.integers(a, b, place),
-                        (.., Some(a), Some(b)) => self.numbers(a, b, place),
-                        _ => self.unlike(|| {
-                            format!(
-                                "{}: {:.80} → {:.80}",
-                                place(),
-                                a.unwrap_or_default(),
-                                b.unwrap_or_default()
-                            )
-                        }),
-                    },
+                    (a, b) => self.scalars(&a.map_or(Value::Null, cell), &b.map_or(Value::Null, cell), place),
                 }
             }
         }
@@ -152,8 +150,27 @@ impl Tally<'_> {
     }
 }
 
-fn parse<T: std::str::FromStr>(cell: Option<&str>) -> Option<T> {
-    cell?.trim().parse().ok()
+/// A table's cell is a number only where it is written as programs write numbers. An id such as `007`, or a
+/// hash such as `12e45`, is text.
+fn cell(written: &str) -> Value {
+    let trimmed = written.trim();
+    let unsigned = trimmed.strip_prefix(['-', '+']).unwrap_or(trimmed);
+    let digits = unsigned.bytes().take_while(u8::is_ascii_digit).count();
+    let is_padded = digits > 1 && unsigned.starts_with('0');
+    let is_hash = match unsigned.as_bytes()[digits..] {
+        [b'e' | b'E', b'0'..=b'9', ..] => digits > 1 || unsigned.starts_with('0'),
+        _ => false,
+    };
+    let number = if is_padded || is_hash {
+        None
+    } else if digits == unsigned.len() {
+        trimmed.parse().ok().and_then(Value::integer)
+    } else {
+        // `inf` and `nan` are numbers, but digits that overflow are not.
+        let is_word = unsigned.starts_with(char::is_alphabetic);
+        trimmed.parse().ok().filter(|x: &f64| x.is_finite() || is_word).map(Value::Float)
+    };
+    number.unwrap_or_else(|| Value::Text(written.to_owned()))
 }
 
 impl Comparer<'_> {
@@ -203,10 +220,10 @@ impl Comparer<'_> {
         let mut tally = Tally { abs, rel, ignore, count: 0, worst: None };
         let understood = tally.files(file_name(path), &sealed, &now).is_some();
         Ok(match tally.worst {
-            Some((_, worst)) if understood && tally.count > 1 => {
+            Some(Difference { text: worst, .. }) if understood && tally.count > 1 => {
                 Some(format!("{path}: {worst} (the largest of {} differences)", tally.count))
             }
-            Some((_, worst)) if understood => Some(format!("{path}: {worst}")),
+            Some(Difference { text: worst, .. }) if understood => Some(format!("{path}: {worst}")),
             None if understood && !exact => None,
             _ => {
                 let first = sealed.iter().zip(&now).take_while(|(a, b)| a == b).count();
