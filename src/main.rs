@@ -15,12 +15,16 @@ mod text;
 use arguments::Arguments;
 use clap::Parser;
 use output::{Answer, Exit};
-use pipe_engine::{BUILTIN_COMMAND, Builtins, Error, JOB_COMMAND};
+use pipe_engine::{BUILTIN_COMMAND, Builtins, Cause, Error, JOB_COMMAND};
 use std::ffi::OsString;
 use std::process::ExitCode;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// The first argument with which a signal starts this program anew. The second says whether to answer in
+/// JSON, and the rest are temporary files and folders.
+const INTERRUPTED_COMMAND: &str = "__interrupted";
 
 fn builtins() -> Builtins {
     #[cfg(feature = "scene")]
@@ -71,6 +75,14 @@ fn main() -> ExitCode {
             .map_or_else(Answer::from, |()| Answer::status(0))
             .give(false);
     }
+    if let [_, command, json, temporaries @ ..] = &words[..]
+        && command == INTERRUPTED_COMMAND
+    {
+        for path in temporaries {
+            let _ = pipe_store::remove(path.as_ref());
+        }
+        return Answer::from(Error::new(Cause::Interrupted, "interrupted")).give(json == "true");
+    }
     #[cfg(feature = "scene")]
     if let [_, command, rest @ ..] = &words[..]
         && command == "__measure"
@@ -97,5 +109,7 @@ fn main() -> ExitCode {
     };
     progress::start_logging(arguments.verbose);
     let json = arguments.json;
-    commands::carry_out(arguments, builtins()).unwrap_or_else(Answer::from).give(json)
+    pipe_engine::clean_up_on_signal(vec![INTERRUPTED_COMMAND.into(), json.to_string().into()]);
+    let answer = pipe_engine::catch_panic(|| commands::carry_out(arguments, builtins()));
+    answer.unwrap_or_else(Answer::from).give(json)
 }

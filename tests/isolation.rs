@@ -14,6 +14,11 @@ fn is_allowed(kind: &str, pipe: &str) -> bool {
     true
 }
 
+/// Every kind that the system allows.
+pub fn kinds() -> Vec<&'static str> {
+    ["namespaces", "landlock", "none"].into_iter().filter(|kind| is_allowed(kind, "pipe")).collect()
+}
+
 fn assert_confined(kind: &str, pipe: &str) {
     let attempt = |script: &str| {
         let project = Project::new("").with("PIPE_ISOLATION", kind);

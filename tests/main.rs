@@ -11,6 +11,7 @@ mod freezing;
 mod isolation;
 mod keys;
 mod language;
+mod leftovers;
 mod naive;
 mod numbers;
 #[cfg(feature = "scene")]
@@ -24,4 +25,5 @@ mod scheduling;
 mod signers;
 mod slurm;
 mod sources;
+mod surroundings;
 mod survival;

@@ -76,3 +76,78 @@ fn a_source_in_place_is_not_stored_and_must_stay_as_it_is() {
     project.write("d/a", "moved").write("../outside/go", "");
     run.wait().exits(5).says("changed");
 }
+
+#[test]
+fn a_task_that_reads_one_file_in_place_checks_that_file_alone() {
+    let project = Project::new(
+        "source.d = { path = 'd', snapshot = false }\n[stage.s]\ninputs.a = 'd/sub/a'\noutputs.o = 'o'\n\
+         run = 'touch $OUTSIDE/reading; until [ -e $OUTSIDE/go ]; do sleep 0.02; done; cat {{ inputs.a }} > o'",
+    );
+    project.write("d/sub/a", "mine").write("d/sub/b", "other");
+    let run_while_changing = |path: &str| {
+        project.sh("rm -rf .pipe $OUTSIDE/*").ok();
+        let run = project.start("run p.toml");
+        eventually(|| project.has("../outside/reading"));
+        project.write(path, "changed").write("../outside/go", "");
+        run.wait()
+    };
+    run_while_changing("d/sub/b").ok();
+    assert_eq!(project.read("outputs/p/s/o"), "mine");
+    run_while_changing("d/sub/a").exits(5).says("changed during the run");
+}
+
+#[test]
+fn a_part_in_place_may_link_to_the_rest_of_its_source_and_lacks_its_holdout() {
+    let manifest = format!("source.d = {{ path = 'd', snapshot = false, holdout = ['sub/held'] }}{READ}");
+    let project = Project::new(&manifest.replace("inputs.d = 'd'", "inputs.d = 'd/sub'"));
+    project.write("d/sub/a", "1").write("d/sub/held", "secret").write("d/far/b", "2");
+    project.sh("ln -s ../far d/sub/link; pipe run p.toml s").ok();
+    assert_eq!(project.read("outputs/p/s/o"), "12");
+}
+
+#[test]
+fn no_marker_hides_a_part_of_a_source_or_of_files() {
+    let as_files = "[stage.s]\nrun = 'find d -type f | sort | xargs cat > o'\nfiles = ['d']\noutputs.o = 'o'";
+    for manifest in [&format!("source.d.path = 'd'{READ}"), as_files] {
+        let project = Project::new(&manifest.replace("-type f", "-name \"*.txt\""));
+        project.write("q.toml", "stage.e = { run = 'echo 1 > a.txt', outputs.a = 'a.txt' }");
+        project.write("d/3/.pipe-view", "").write("d/3/a.txt", "3\n").write("d/4/.pipe/a.txt", "4\n");
+        project.sh("pipe run q.toml; cp -r outputs/q d/1; mv outputs/q d/2").ok();
+        project.ran("");
+        assert_eq!(project.read("outputs/p/s/o"), "1\n1\n3\n4\n");
+    }
+}
+
+#[test]
+fn what_a_run_writes_is_no_part_of_a_source_or_of_files_that_take_the_whole_project() {
+    let project = Project::new(&format!("source.d.path = '.'{READ}"));
+    assert_eq!(project.ran(""), ["s", "seal"]);
+    assert!(project.ran("").is_empty());
+    let project = Project::new("stage.s = { run = 'ls > o', files = ['.'], outputs.o = 'o' }");
+    assert_eq!(project.ran("--outputs shown"), ["s"]);
+    assert!(project.ran("").is_empty() && project.ran("").is_empty());
+}
+
+#[test]
+#[allow(unsafe_code)]
+fn a_change_through_a_memory_map_is_noticed() {
+    use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+    for parent in [env!("CARGO_TARGET_TMPDIR"), "/dev/shm"] {
+        let mut file = tempfile::NamedTempFile::new_in(parent).unwrap();
+        file.write_all(b"-").unwrap();
+        let project = Project::new(&format!("source.d.path = '{}'{READ}", file.path().display()));
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: this is a new map of a file of one byte, which nothing shortens.
+        let map = unsafe { mmap(std::ptr::null_mut(), 1, access, MapFlags::SHARED, &file, 0) }.unwrap();
+        for letter in ["A", "B", "C"] {
+            // SAFETY: the byte is mapped, and nothing else in this process refers to it.
+            unsafe { map.cast::<u8>().write_volatile(letter.as_bytes()[0]) };
+            // A file that has only just changed is never cached, which would prove nothing.
+            std::thread::sleep(std::time::Duration::from_millis(100));
+            project.ran("");
+            assert_eq!(project.read("outputs/p/s/o"), letter, "in {parent}");
+        }
+        // SAFETY: it is not used again.
+        unsafe { munmap(map, 1) }.unwrap();
+    }
+}

@@ -88,3 +88,68 @@ fn gc_drops_only_what_it_is_asked_to() {
         .ok();
     assert_eq!(kept(), [false, false, true]);
 }
+
+#[test]
+fn a_finished_task_keeps_its_outputs_if_they_cannot_be_recorded() {
+    // A link that leads nowhere reads as an empty folder, and takes no write. Each stops another step.
+    for blocked in ["tmp", "objects", "receipts", "results"] {
+        let project = Project::new(
+            "[stage.s]\nretries = 2\nrun = 'echo >> $OUTSIDE/runs; mkdir d; seq 3 > d/a; echo days > o'\noutputs = { d = 'd', o = 'o' }",
+        );
+        project.write("q.toml", "stage.other.run = 'true'");
+        project.sh(&format!("pipe run q.toml; rm -rf .pipe/{blocked}; ln -s nowhere .pipe/{blocked}")).ok();
+        let run = project.pipe("run p.toml").exits(1);
+        let kept = project.root.join(".pipe/failed").read_dir().unwrap().flatten().map(|entry| entry.path());
+        let kept = kept.filter(|path| path.is_dir()).map(|path| path.display().to_string()).next().unwrap();
+        run.says(&kept);
+        assert_eq!(
+            project.read(&format!("{kept}/d/a")) + &project.read(&format!("{kept}/o")),
+            "1\n2\n3\ndays\n"
+        );
+        assert_eq!(project.read("../outside/runs"), "\n", "{blocked}");
+        project.sh(&format!("rm .pipe/{blocked}; pipe run p.toml")).ok();
+        assert!(files_under(&project.root.join(".pipe/failed")).is_empty());
+        assert!(files_under(&project.root.join(".pipe/work")).is_empty());
+    }
+}
+
+#[test]
+fn a_signalled_command_leaves_no_temporary_folder() {
+    let project = Project::sealed();
+    project.edit(
+        "p.toml",
+        "echo counting",
+        "if [ ${PIPE_REPLAY-} ]; then touch $OUTSIDE/replaying; sleep 600; fi",
+    );
+    project.sh("mkdir ../tmp; pipe run p.toml; pipe export -o ../seal.tar; mkfifo ../slow.tar").ok();
+    let tmp = project.root.join("../tmp").canonicalize().unwrap();
+    let project = project.with("TMPDIR", tmp.display());
+    let count = || tmp.read_dir().unwrap().count();
+    for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
+        // Half a bundle, so that the command is still unpacking it.
+        let _writer = project.start_sh("exec > ../slow.tar; head -c 2048 ../seal.tar; exec sleep 600");
+        let command = project.start("check p.toml --seal ../slow.tar --json");
+        eventually(|| !files_under(&tmp).is_empty());
+        command.signal(signal);
+        assert_eq!(command.wait().exits(130).json()["error"]["message"], "interrupted");
+        assert_eq!(count(), 0);
+
+        let command = project.start("verify ../seal.tar --trust");
+        eventually(|| std::fs::remove_file(project.outside.join("replaying")).is_ok());
+        assert_ne!(count(), 0);
+        command.signal(signal);
+        command.wait().exits(130);
+        assert_eq!(count(), 0);
+    }
+}
+
+#[test]
+fn a_run_under_nohup_outlives_its_terminal() {
+    let project =
+        Project::new("stage.s.run = 'touch $OUTSIDE/up; until [ -e $OUTSIDE/go ]; do sleep 0.02; done'");
+    let run = project.start_sh("exec nohup pipe run p.toml");
+    eventually(|| project.has("../outside/up"));
+    run.signal(Signal::HUP);
+    project.write("../outside/go", "");
+    run.wait().ok();
+}

@@ -2,7 +2,7 @@
 
 use crate::{Error, Result};
 use pipe_store::AtPath;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 use tempfile::NamedTempFile;
@@ -25,7 +25,7 @@ pub(crate) fn folder_of(path: &Path) -> Result<&Path> {
 
 /// A file beside `path`, which goes unless it is published.
 pub(crate) fn begin(path: &Path) -> Result<NamedTempFile> {
-    Ok(tempfile::Builder::new().make_in(folder_of(path)?, |path| File::create_new(path)).at("write", path)?)
+    Ok(pipe_store::temporary_file(folder_of(path)?).at("write", path)?)
 }
 
 pub(crate) fn publish(file: NamedTempFile, path: &Path, replace: bool) -> Result<()> {

@@ -4,6 +4,7 @@
 //! executed (`execute`). `seal` records decisions, and `verify` replays them. Every command is a method
 //! of [`Project`]. The engine prints nothing: it gives reports, emits [`Event`]s and logs through `tracing`.
 
+mod abort;
 mod bind;
 mod draft;
 mod dvc;
@@ -26,6 +27,7 @@ mod upkeep;
 mod verify;
 mod yaml;
 
+pub use abort::{catch_panic, clean_up_on_signal};
 pub use draft::{check_absent, write_new};
 pub use dvc::{Converted, convert_dvc};
 pub use error::{Cause, Error, Result};

@@ -4,6 +4,13 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use pipe_store::Digest;
 use std::path::{Component, Path, PathBuf};
 
+/// The folder, in the project's, in which runs show their outputs unless they are told of another.
+pub(crate) const OUTPUTS: &str = "outputs";
+/// The file that lists what a run has put in one pipeline's outputs folder.
+pub(crate) const VIEW_STATE: &str = ".pipe-view";
+/// The file in which one that lies elsewhere gives its own real path. In a copy, that path is wrong.
+pub(crate) const VIEW_PATH: &str = ".pipe-view-path";
+
 /// Removes `.`, and each `..` with the name before it, without asking the file system.
 pub(crate) fn normalise(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();

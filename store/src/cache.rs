@@ -1,12 +1,13 @@
 //! The stat cache. It only saves hashing, and can be deleted at any time.
 //!
-//! Its file is a run of records (five little-endian words of [`Stat`], then a digest), and the hash
-//! of them all. A record needs no path: device and inode say which file it is.
+//! Its file is a header, a run of records (five little-endian words of [`Stat`], then a digest), and the
+//! hash of them all. A record needs no path: device and inode say which file it is.
 
 use crate::layout::{lock, with_parent};
+use crate::mapped::expose_writes;
 use crate::{Access, Digest, Store};
 use foldhash::HashMap;
-use std::fs::{self, Metadata};
+use std::fs::{self, File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -36,6 +37,8 @@ impl Stat {
     }
 }
 
+/// A cache without it may hold a file that was changed through a memory map, and is passed over.
+const HEADER: &[u8] = b"pipe stat cache 2\n";
 const RECORD: usize = 72;
 
 /// The digests of files that have not changed since they were last hashed.
@@ -43,21 +46,26 @@ const RECORD: usize = 72;
 pub struct StatCache {
     path: Option<PathBuf>,
     known: HashMap<Stat, (Digest, AtomicBool)>,
-    learned: Mutex<Vec<(Stat, Digest)>>,
+    learned: Mutex<HashMap<Stat, Digest>>,
 }
 
 impl StatCache {
     pub(crate) fn get(&self, stat: &Stat) -> Option<Digest> {
-        let (digest, used) = self.known.get(stat)?;
+        let Some((digest, used)) = self.known.get(stat) else {
+            return lock(&self.learned).get(stat).copied();
+        };
         used.store(true, Ordering::Relaxed);
         Some(*digest)
     }
 
-    /// Notes a file that stayed still during a read that began at `began`.
-    pub(crate) fn learn(&self, stat: Stat, digest: Digest, began: SystemTime) {
-        if self.path.is_some() && stat.is_settled(began) {
-            lock(&self.learned).push((stat, digest));
-        }
+    /// Whether a digest that is read from now on will hold for as long as `stat` does.
+    pub(crate) fn may_learn(&self, file: &File, stat: &Stat) -> bool {
+        self.path.is_some() && stat.is_settled(SystemTime::now()) && expose_writes(file)
+    }
+
+    /// Notes a file that stayed still from [`StatCache::may_learn`] until it had been read.
+    pub(crate) fn learn(&self, stat: Stat, digest: Digest) {
+        lock(&self.learned).insert(stat, digest);
     }
 }
 
@@ -67,7 +75,8 @@ impl Store {
         let path = self.path(&["cache", &Digest::of(owner.as_os_str().as_encoded_bytes()).hex()]);
         let bytes = fs::read(&path).unwrap_or_default();
         let sound = bytes.split_last_chunk::<32>().filter(|(body, sum)| Digest::of(body).0 == **sum);
-        let records = sound.map_or(&[][..], |(body, _)| body.as_chunks::<RECORD>().0);
+        let body = sound.and_then(|(body, _)| body.strip_prefix(HEADER)).unwrap_or_default();
+        let (records, _) = body.as_chunks::<RECORD>();
         let known = records.iter().map(|record| {
             let stat = Stat(std::array::from_fn(|i| u64::from_le_bytes(record.as_chunks().0[i])));
             (stat, (Digest(std::array::from_fn(|i| record[40 + i])), AtomicBool::new(false)))
@@ -87,8 +96,8 @@ impl Store {
         let roomy = cache.known.len() < 10_000 + 2 * used;
         let kept = cache.known.iter().filter(|(_, (_, used))| roomy || used.load(Ordering::Relaxed));
         let mut bytes = Vec::with_capacity(RECORD * (cache.known.len() + learned.len() + 1));
-        for (stat, digest) in kept.map(|(stat, (digest, _))| (*stat, *digest)).chain(learned.iter().copied())
-        {
+        bytes.extend(HEADER);
+        for (stat, digest) in kept.map(|(stat, (digest, _))| (stat, digest)).chain(learned.iter()) {
             stat.0.iter().for_each(|word| bytes.extend(word.to_le_bytes()));
             bytes.extend(digest.0);
         }

@@ -1,18 +1,19 @@
-//! Laying stored files and trees out on disk, and clearing them away.
+//! Laying stored files and trees out on disk.
 
 use crate::forest::DEPTH;
-use crate::objects::{mode, protect};
+use crate::objects::{STORED_TIME, mode, protect, stored_time};
 use crate::tree::climb;
 use crate::{AtPath, Entry, Error, Node, Result, Store};
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, symlink};
 use std::path::Path;
 
 /// The largest file that is copied where a link would let an edit reach the store.
 pub const SMALL: u64 = 16 << 20;
 
-/// How files are laid out. Each is hashed first. A writable copy has a fresh mtime.
+/// How files are laid out. Each is hashed first. A writable copy has a fresh mtime, and all else
+/// has [`STORED_TIME`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Placement {
     /// Writable copies.
@@ -23,6 +24,12 @@ pub enum Placement {
     ReadOnly,
     /// Hard links, for a place where nothing can write.
     Link,
+}
+
+impl Placement {
+    fn is_writable(self) -> bool {
+        matches!(self, Self::Copy | Self::LinkLarge)
+    }
 }
 
 impl Store {
@@ -47,6 +54,10 @@ impl Store {
                 _ => return Err(Error::unusable(path, "it leads out of its folder, or nests too deep")),
             }
         }
+        if !placement.is_writable() {
+            let dated = File::open(destination).and_then(|folder| folder.set_modified(stored_time()));
+            dated.at("write", destination)?;
+        }
         Ok(())
     }
 
@@ -56,10 +67,15 @@ impl Store {
             self.vouch(node)?;
             // A link fails across file systems, and past 65,000 names.
             if let Ok(Some(())) = self.reach(node, &|path| fs::hard_link(path, destination)) {
-                return Ok(());
+                // A file of an earlier release, in a store that is not ours to change, has another time.
+                let modified = fs::metadata(destination).at("read", destination)?.mtime();
+                if placement.is_writable() || modified == i64::from(STORED_TIME) {
+                    return Ok(());
+                }
+                fs::remove_file(destination).at("remove", destination)?;
             }
         }
-        let writable = matches!(placement, Placement::Copy | Placement::LinkLarge);
+        let writable = placement.is_writable();
         let mode = mode(node) | if writable { 0o222 } else { 0 };
         let create = || File::options().write(true).create_new(true).mode(mode).open(destination);
         let copied = if large {
@@ -71,23 +87,5 @@ impl Store {
             create().and_then(|mut file| file.write_all(&bytes).map(|()| file))
         };
         copied.and_then(|file| if writable { Ok(()) } else { protect(node, &file) }).at("write", destination)
-    }
-}
-
-/// Removes a file or folder if it is there, read-only folders too. Links are not followed.
-pub fn remove(path: &Path) -> Result<()> {
-    let Some(metadata) = fs::symlink_metadata(path).if_present("remove", path)? else { return Ok(()) };
-    if !metadata.is_dir() {
-        return fs::remove_file(path).at("remove", path);
-    }
-    match fs::remove_dir_all(path) {
-        Err(e) if e.kind() == io::ErrorKind::PermissionDenied => {
-            fs::set_permissions(path, Permissions::from_mode(0o700)).at("remove", path)?;
-            for entry in fs::read_dir(path).at("remove", path)? {
-                remove(&entry.at("remove", path)?.path())?;
-            }
-            fs::remove_dir(path).at("remove", path)
-        }
-        other => other.at("remove", path),
     }
 }

@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::mem::take;
 use std::path::{Path, PathBuf};
 
 /// One `syncfs` covers any number of files, but also waits for every other writer on the machine.
@@ -37,7 +38,8 @@ impl Store {
         !(pending.objects.is_empty() && pending.receipts.is_empty() && pending.keys.is_empty())
     }
 
-    /// Frees a key's lock at the next commit.
+    /// Frees a key's lock at the next commit, and removes its work folder. If the commit fails, the
+    /// folder is kept, since it holds the only copy of the outputs that will last.
     pub fn unlock_at_commit(&self, key: Key) {
         lock(&self.pending).keys.push(key);
     }
@@ -46,21 +48,38 @@ impl Store {
     /// later call fails too, since a second `fsync` may report success for bytes that the first lost.
     pub fn commit(&self) -> Result<()> {
         let mut failed = lock(&self.committing);
-        if *failed {
-            return Err(io::Error::other("an earlier write failed")).at("write to", &self.root);
-        }
-        self.commit_group().inspect_err(|_| *failed = true)
-    }
-
-    fn commit_group(&self) -> Result<()> {
         let (objects, receipts, keys) = {
             let mut pending = lock(&self.pending);
-            (
-                pending.objects.clone(),
-                std::mem::take(&mut pending.receipts),
-                std::mem::take(&mut pending.keys),
-            )
+            (pending.objects.clone(), take(&mut pending.receipts), take(&mut pending.keys))
         };
+        // Set first, so that a panic counts as a failure.
+        let committed = if std::mem::replace(&mut *failed, true) {
+            Err(io::Error::other("an earlier write failed")).at("write to", &self.root)
+        } else {
+            self.commit_group(objects, receipts)
+        };
+        if committed.is_err() {
+            for &key in &keys {
+                let folder = self.keep_work(key);
+                if folder.exists() {
+                    tracing::warn!(
+                        "a finished task was not recorded; its outputs are in {}",
+                        folder.display()
+                    );
+                }
+            }
+            return committed;
+        }
+        *failed = false;
+        drop(failed);
+        for key in keys {
+            self.discard_work(key);
+            self.unlock(key)?;
+        }
+        Ok(())
+    }
+
+    fn commit_group(&self, objects: HashMap<Node, PathBuf>, receipts: Vec<Recorded>) -> Result<()> {
         let written = objects.values().chain(receipts.iter().map(|receipt| &receipt.path));
         self.sync(written.map(PathBuf::as_path).collect())?;
 
@@ -79,8 +98,7 @@ impl Store {
         self.sync_names(&names)?;
 
         let results = receipts.into_iter().filter(|receipt| receipt.in_use);
-        self.name(results.map(|receipt| (receipt.path, self.result_path(receipt.key))))?;
-        keys.into_iter().try_for_each(|key| self.unlock(key))
+        self.name(results.map(|receipt| (receipt.path, self.result_path(receipt.key))))
     }
 
     /// Moves durable files to their names, and makes the names durable.

@@ -64,6 +64,18 @@ impl Store {
         })
     }
 
+    /// As [`Store::move_in`], but the files also stay where they are, read-only, in case the commit fails.
+    /// Nothing may write to them any more.
+    pub fn link_in(&self, scanned: &Scanned) -> Result<()> {
+        self.take_each(scanned, |found| {
+            let path = self.temporary()?;
+            if !found.alone || fs::hard_link(&found.path, &path).is_err() {
+                return self.copy(found);
+            }
+            self.admit(found.node, &File::open(&path).at("read", &path)?, path)
+        })
+    }
+
     /// Stores the trees under `node` that are only in memory.
     pub fn keep(&self, node: &Node) -> Result<()> {
         let (mut ahead, mut seen) = (vec![*node], HashSet::default());

@@ -2,7 +2,7 @@
 
 use crate::commit::Pending;
 use crate::locks::Locks;
-use crate::{AtPath, Digest, Error, Key, Node, Result, Tree, remove};
+use crate::{AtPath, Digest, Error, Key, Node, Result, Tree, remove, temporary_file, temporary_folder};
 use foldhash::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::Write;
@@ -108,6 +108,28 @@ impl Store {
         self.path(&["failed", &key.hex()])
     }
 
+    /// Removes a key's work folder and log. What cannot be removed now is `gc`'s to drop.
+    pub fn discard_work(&self, key: Key) {
+        let folder = self.work_folder(key);
+        let _ = remove(&folder);
+        let _ = remove(&folder.with_extension("log"));
+    }
+
+    /// Moves a key's work folder and log out of the next attempt's way, and gives the folder. On a full
+    /// disk they may have to stay where they are.
+    pub fn keep_work(&self, key: Key) -> PathBuf {
+        let (work, failed) = (self.work_folder(key), self.failed_folder(key));
+        // A commit that failed may have moved it already.
+        if !work.exists() {
+            return failed;
+        }
+        if remove(&failed).is_err() || with_parent(&failed, || fs::rename(&work, &failed)).is_err() {
+            return work;
+        }
+        let _ = fs::rename(work.with_extension("log"), failed.with_extension("log"));
+        failed
+    }
+
     pub fn resume_folder(&self, key: Key) -> PathBuf {
         self.path(&["resume", &key.hex()])
     }
@@ -119,7 +141,7 @@ impl Store {
             Some(folder) => folder,
             None => {
                 let parent = self.root.join("tmp");
-                let make = || tempfile::Builder::new().prefix("run").tempdir_in(&parent);
+                let make = || temporary_folder(&parent, "run");
                 tmp.insert(with_parent(&parent.join("run"), make).at("write in", &parent)?.keep())
             }
         };
@@ -183,7 +205,7 @@ fn create(root: &Path) -> Result<()> {
     for (name, text) in [(".gitignore", "*\n".to_owned()), ("format", format!("pipe store {FORMAT}\n"))] {
         let path = root.join(name);
         let write = || {
-            let mut file = tempfile::Builder::new().make_in(root, |path| File::create_new(path))?;
+            let mut file = temporary_file(root)?;
             file.write_all(text.as_bytes())?;
             file.as_file().sync_all()?;
             file.persist(&path)?;

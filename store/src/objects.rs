@@ -9,8 +9,15 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-/// A stored file's mtime follows from its digest, so one `stat` shows a write, even by root. It lies
-/// between 2001 and 2018, on an even second, which zip and every file system can hold.
+/// The mtime of every stored file, in seconds since 1970. So one `stat` shows a write, even by root, and
+/// no input looks older than another. Zip and every file system can hold it.
+pub const STORED_TIME: u32 = 1_000_000_000;
+
+pub(crate) fn stored_time() -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_secs(STORED_TIME.into())
+}
+
+/// The mtime of a receipt, and of a file that an earlier release stored: an even second from 2001 to 2018.
 pub(crate) fn stamp(digest: Digest) -> SystemTime {
     let [a, b, c, d, ..] = digest.0;
     SystemTime::UNIX_EPOCH
@@ -26,13 +33,19 @@ pub(crate) fn bears_stamp(digest: Digest, stat: &Stat) -> bool {
     SystemTime::UNIX_EPOCH.checked_add(modified) == Some(stamp(digest))
 }
 
-fn is_stamped(node: &Node, stat: &Stat) -> bool {
-    stat.st_size as u64 == node.size && stat.st_mode & 0o777 == mode(node) && bears_stamp(node.digest, stat)
+fn has_stored_time(stat: &Stat) -> bool {
+    stat.st_mtime == i64::from(STORED_TIME) && stat.st_mtime_nsec == 0
+}
+
+fn looks_untouched(node: &Node, stat: &Stat) -> bool {
+    stat.st_size as u64 == node.size
+        && stat.st_mode & 0o777 == mode(node)
+        && (has_stored_time(stat) || bears_stamp(node.digest, stat))
 }
 
 pub(crate) fn protect(node: &Node, file: &File) -> io::Result<()> {
     file.set_permissions(Permissions::from_mode(mode(node)))?;
-    file.set_modified(stamp(node.digest))
+    file.set_modified(stored_time())
 }
 
 impl Store {
@@ -66,7 +79,7 @@ impl Store {
         };
         match self.reach(node, &stat)? {
             None => Ok(false),
-            Some(stat) if is_stamped(node, &stat) => Ok(true),
+            Some(stat) if looks_untouched(node, &stat) => Ok(true),
             Some(_) => self.rehash(node).map(|()| true),
         }
     }
@@ -86,7 +99,8 @@ impl Store {
         } else if stat.st_size as u64 != node.size {
             return Err(Error::damaged(path, "a record gives it another size"));
         }
-        if self.access != Access::Read && !is_stamped(node, &stat) {
+        let outdated = self.base.is_none() && !has_stored_time(&stat);
+        if self.access != Access::Read && (outdated || !looks_untouched(node, &stat)) {
             // A copy of the store loses its times. Only the owner can mend that; others hash again.
             let _ = protect(node, &file);
         }

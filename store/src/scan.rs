@@ -7,7 +7,6 @@ use rayon::prelude::*;
 use std::fs::{self, DirEntry, File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 /// Says what a scan takes.
 pub trait Guide: Sync {
@@ -27,7 +26,7 @@ pub trait Guide: Sync {
         if inside {
             return Ok(None);
         }
-        link.canonicalize().map(Some).map_err(|e| format!("this link leads nowhere ({e}); mend or remove it"))
+        link.canonicalize().map(Some).map_err(|e| format!("this link leads nowhere ({e}); fix or remove it"))
     }
 }
 
@@ -92,41 +91,43 @@ impl Scan<'_> {
         path: PathBuf,
         metadata: &Metadata,
         relative: &str,
-        place: Position,
+        position: Position,
         files: &mut Vec<Found>,
     ) -> Result<Option<Entry>> {
         if metadata.is_file() {
-            let found = self.file(path, metadata, place)?;
+            let found = self.file(path, metadata, position)?;
             let node = found.node;
             files.push(found);
             Ok(Some(Entry::Node(node)))
         } else if metadata.is_dir() {
-            Ok(self.folder(&path, relative, place, files)?.map(Entry::Node))
+            Ok(self.folder(&path, relative, position, files)?.map(Entry::Node))
         } else if metadata.is_symlink() {
-            self.link(&path, relative, place, files)
+            self.link(&path, relative, position, files)
         } else {
             Err(Error::unusable(path, "it is a socket, pipe or device, which cannot be stored; leave it out"))
         }
     }
 
-    fn file(&self, path: PathBuf, metadata: &Metadata, place: Position) -> Result<Found> {
+    fn file(&self, path: PathBuf, metadata: &Metadata, position: Position) -> Result<Found> {
         let stat = Stat::of(metadata);
         let digest = match self.cache.get(&stat) {
             Some(digest) => digest,
             None => {
-                let began = SystemTime::now();
                 let file = File::open(&path).at("read", &path)?;
+                let may_learn = self.cache.may_learn(&file, &stat);
                 let digest = hash_file(&file, metadata.len());
                 if Stat::of(&file.metadata().at("read", &path)?) != stat {
                     return Err(changed(path));
                 }
                 let digest = digest.at("read", &path)?;
-                self.cache.learn(stat, digest, began);
+                if may_learn {
+                    self.cache.learn(stat, digest);
+                }
                 digest
             }
         };
         let kind = if metadata.mode() & 0o100 == 0 { Kind::File } else { Kind::Executable };
-        let alone = metadata.nlink() == 1 && place.followed.is_none();
+        let alone = metadata.nlink() == 1 && position.followed.is_none();
         Ok(Found { path, node: Node { kind, size: metadata.len(), digest }, stat, alone })
     }
 
@@ -134,26 +135,26 @@ impl Scan<'_> {
         &self,
         path: &Path,
         relative: &str,
-        place: Position,
+        position: Position,
         files: &mut Vec<Found>,
     ) -> Result<Option<Entry>> {
         let target = fs::read_link(path).at("read", path)?;
-        let kept = target.to_str().filter(|text| climb(text).is_some_and(|ups| ups < place.depth));
+        let kept = target.to_str().filter(|text| climb(text).is_some_and(|ups| ups < position.depth));
         let Some(target) =
             self.guide.follow(path, kept.is_some()).map_err(|why| Error::unusable(path, why))?
         else {
             return Ok(kept.map(|text| Entry::Link(text.to_owned())));
         };
-        if std::iter::successors(place.followed, |link| link.earlier).any(|link| link.target == target) {
+        if std::iter::successors(position.followed, |link| link.earlier).any(|link| link.target == target) {
             return Err(Error::unusable(path, "links lead round in a loop here; remove one"));
         }
         let metadata = fs::symlink_metadata(&target).at("read", &target)?;
-        let followed = Followed { target: target.clone(), earlier: place.followed };
+        let followed = Followed { target: target.clone(), earlier: position.followed };
         self.entry(
             target,
             &metadata,
             relative,
-            Position { depth: 0, followed: Some(&followed), ..place },
+            Position { depth: 0, followed: Some(&followed), ..position },
             files,
         )
     }
@@ -162,18 +163,18 @@ impl Scan<'_> {
         &self,
         path: &Path,
         relative: &str,
-        place: Position,
+        position: Position,
         files: &mut Vec<Found>,
     ) -> Result<Option<Node>> {
-        if place.nesting > DEPTH {
+        if position.nesting > DEPTH {
             return Err(Error::unusable(path, format!("folders nest more than {DEPTH} deep here")));
         }
-        let place = Position { depth: place.depth + 1, nesting: place.nesting + 1, ..place };
+        let position = Position { depth: position.depth + 1, nesting: position.nesting + 1, ..position };
         let listed: Vec<DirEntry> = fs::read_dir(path).and_then(Iterator::collect).at("list", path)?;
         let batch = |entries: &[DirEntry]| {
             let (mut named, mut files) = (Vec::new(), Vec::new());
             for entry in entries {
-                named.extend(self.child(entry, relative, place, &mut files)?);
+                named.extend(self.child(entry, relative, position, &mut files)?);
             }
             Ok((named, files))
         };
@@ -197,7 +198,7 @@ impl Scan<'_> {
         &self,
         entry: &DirEntry,
         parent: &str,
-        place: Position,
+        position: Position,
         files: &mut Vec<Found>,
     ) -> Result<Option<(String, Entry)>> {
         let (path, name) = (entry.path(), entry.file_name());
@@ -211,7 +212,7 @@ impl Scan<'_> {
             return Err(Error::unusable(path, "its name is not UTF-8, so it cannot be stored; rename it"));
         };
         let metadata = entry.metadata().at("read", &path)?;
-        Ok(self.entry(path, &metadata, &relative, place, files)?.map(|entry| (name, entry)))
+        Ok(self.entry(path, &metadata, &relative, position, files)?.map(|entry| (name, entry)))
     }
 }
 

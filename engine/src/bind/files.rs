@@ -1,6 +1,7 @@
 //! A stage's `files`: from patterns to content.
 
-use super::guard::{Guard, is_ours};
+use super::generated::Generated;
+use super::guard::Guard;
 use crate::language::suggest;
 use crate::paths::{Globs, file_name, is_glob, join, normalise, relative};
 use crate::{Error, Result};
@@ -26,9 +27,13 @@ pub(super) fn read(
 ) -> Result<Files> {
     let excluded =
         Globs::new(patterns.iter().filter_map(|pattern| pattern.strip_prefix('!'))).map_err(Error::usage)?;
+    let generated = Generated::new(guard.project());
     let left_out = |path: &Path| {
         let name = relative(path, folder);
-        is_litter(&name) || excluded.matches(&name) || path == store.root() || path.is_dir() && is_ours(path)
+        is_litter(&name)
+            || excluded.matches(&name)
+            || path == store.root()
+            || path.is_dir() && generated.is_outside_files(path)
     };
     let mut ahead = Vec::new();
     for pattern in patterns.iter().filter(|pattern| !pattern.starts_with('!')) {
@@ -48,7 +53,11 @@ pub(super) fn read(
     let mut files = Vec::new();
     for path in paths.iter().filter(|path| !path.ancestors().skip(1).any(|outer| paths.contains(outer))) {
         let name = relative(path, folder);
-        let skips = |inside: &str, _| is_litter(inside) || excluded.matches(&join(&name, inside));
+        let skips = |inside: &str, is_folder: bool| {
+            is_litter(inside)
+                || excluded.matches(&join(&name, inside))
+                || is_folder && generated.is_outside_files(&path.join(inside))
+        };
         let survey = guard.scan(store, cache, path, &skips)?;
         // A folder that holds only what is left out, as `outputs` does, must count as if it were not there.
         if survey.scanned.node.is_tree()
@@ -82,8 +91,8 @@ fn find(folder: &Path, pattern: &str, left_out: &dyn Fn(&Path) -> bool) -> Resul
     }
     let globs = Globs::new([wild.join("/")]).map_err(Error::usage)?;
     let depth = if pattern.contains("**") { usize::MAX } else { wild.len() };
-    let (mut found, mut entries) =
-        (Vec::new(), WalkDir::new(&base).min_depth(1).max_depth(depth).follow_links(true).into_iter());
+    let mut entries = WalkDir::new(&base).min_depth(1).max_depth(depth).follow_links(true).into_iter();
+    let mut found = Vec::new();
     while let Some(entry) = entries.next() {
         let entry = match entry {
             Ok(entry) => entry,

@@ -1,8 +1,7 @@
-//! Keeping scans of the user's files away from holdouts, and from what `pipe` itself wrote.
+//! Keeping scans of the user's files away from holdouts.
 
-use crate::paths::file_name;
+use crate::paths::{Globs, file_name};
 use crate::plan::{Location, Plan};
-use crate::run::VIEW_STATE;
 use crate::{Error, Result};
 use pipe_store::{Everything, Guide, Scanned, Stat, StatCache, Store};
 use std::collections::{BTreeMap, HashSet};
@@ -11,8 +10,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use walkdir::WalkDir;
 
-#[derive(Default)]
 pub(super) struct Guard {
+    project: PathBuf,
     /// The real path of each held-out file or folder, with its source's name.
     held: BTreeMap<PathBuf, String>,
     /// The last step of each.
@@ -31,32 +30,21 @@ impl Guard {
         for source in plan.sources.iter().filter(|source| !source.holdout.is_empty()) {
             let Location::Path { path, .. } = &source.place else { continue };
             let (root, globs) = (plan.project.root.join(path), source.held_out()?);
-            let is_held = |path: &Path| {
-                path.strip_prefix(&root).is_ok_and(|inside| globs.matches(&inside.to_string_lossy()))
-            };
-            // Names only. What cannot be listed here is reported when the source is read.
-            let mut folders = vec![(root.clone(), 0)];
-            while let Some((folder, depth)) = folders.pop() {
-                for entry in folder.read_dir().into_iter().flatten().flatten() {
-                    let path = entry.path();
-                    if is_held(&path) {
-                        held.extend(path.canonicalize().map(|real| (real, source.name.clone())));
-                    } else if entry
-                        .file_type()
-                        .is_ok_and(|kind| kind.is_dir() || kind.is_symlink() && depth < 2)
-                    {
-                        folders.push((
-                            path,
-                            depth + usize::from(entry.file_type().is_ok_and(|kind| kind.is_symlink())),
-                        ));
-                    }
-                }
+            for path in held_paths(&root, &globs) {
+                held.extend(path.canonicalize().map(|real| (real, source.name.clone())));
             }
         }
-        Ok(Self {
-            names: held.keys().filter_map(|path| path.file_name().map(OsStr::to_owned)).collect(),
-            held,
-        })
+        let names = held.keys().filter_map(|path| path.file_name()).map(OsStr::to_owned).collect();
+        Ok(Self { project: plan.project.root.clone(), held, names })
+    }
+
+    /// One that holds nothing out.
+    pub fn lenient(project: &Path) -> Self {
+        Self { project: project.to_owned(), held: BTreeMap::new(), names: HashSet::new() }
+    }
+
+    pub fn project(&self) -> &Path {
+        &self.project
     }
 
     fn holding(&self, real: &Path) -> Option<&String> {
@@ -111,6 +99,32 @@ impl Guard {
     }
 }
 
+/// The outermost paths under `root` that `globs` match. It reads only names, and what cannot be listed
+/// here is reported when the source is read.
+fn held_paths(root: &Path, globs: &Globs) -> Vec<PathBuf> {
+    /// More would let a loop of links run on.
+    const MOST_LINKS: usize = 2;
+    let mut held = Vec::new();
+    let mut folders = vec![(root.to_owned(), 0)];
+    while let Some((folder, links_followed)) = folders.pop() {
+        for entry in folder.read_dir().into_iter().flatten().flatten() {
+            let path = entry.path();
+            if path.strip_prefix(root).is_ok_and(|inside| globs.matches(&inside.to_string_lossy())) {
+                held.push(path);
+                continue;
+            }
+            match entry.file_type() {
+                Ok(kind) if kind.is_dir() => folders.push((path, links_followed)),
+                Ok(kind) if kind.is_symlink() && links_followed < MOST_LINKS => {
+                    folders.push((path, links_followed + 1))
+                }
+                _ => {}
+            }
+        }
+    }
+    held
+}
+
 /// A file of the user's that cannot be opened is a wrong source, not a failing machine.
 fn unreadable(error: pipe_store::Error) -> Error {
     let denied = matches!(&error, pipe_store::Error::Io { cause, .. } if cause.kind() == std::io::ErrorKind::PermissionDenied);
@@ -120,11 +134,6 @@ fn unreadable(error: pipe_store::Error) -> Error {
 fn reached(path: &Path, source: &str) -> Error {
     Error::usage(format!("{} is in the holdout of `{source}`", path.display()))
         .hint(format!("leave it out; only `{source}.holdout` may reach it"))
-}
-
-/// Whether a folder is a store or a view, which a run changes.
-pub(super) fn is_ours(folder: &Path) -> bool {
-    folder.ends_with(".pipe") || folder.join(VIEW_STATE).exists()
 }
 
 struct Guarded<'a> {
@@ -147,7 +156,7 @@ impl Guarded<'_> {
 impl Guide for Guarded<'_> {
     fn skips(&self, path: &str, is_folder: bool) -> bool {
         let full = || self.root.join(path);
-        if (self.skips)(path, is_folder) || is_folder && is_ours(&full()) {
+        if (self.skips)(path, is_folder) {
             self.note(&full());
             return true;
         }

@@ -2,6 +2,7 @@
 
 mod fetch;
 mod files;
+mod generated;
 mod guard;
 mod parts;
 mod source;
@@ -142,7 +143,7 @@ impl Binder {
                 source::read(
                     &self.store,
                     &self.guard,
-                    &InPlace::whole(&plan.project.root.join(path), source, origin),
+                    &InPlace::whole(&plan.project.root, path, source, origin),
                     keeps,
                 )
                 .map(Some)
@@ -159,7 +160,7 @@ impl Binder {
     pub fn keep_holdout(&self, plan: &Plan, origin: &Origin) -> Result<()> {
         let Origin::Holdout(index) = *origin else { return Ok(()) };
         let Location::Path { path, snapshot } = &plan.sources[index].place else { return Ok(()) };
-        let place = InPlace::whole(&plan.project.root.join(path), &plan.sources[index], origin);
+        let place = InPlace::whole(&plan.project.root, path, &plan.sources[index], origin);
         if Some(&source::read(&self.store, &self.guard, &place, *snapshot)?) != self.roots.get(origin) {
             return Err(Error::damage(format!(
                 "the holdout of `{}` changed while it was opened",

@@ -1,16 +1,18 @@
 //! Reading `path` sources, and cutting from any source or output what a link asks for.
 
+use super::generated::Generated;
 use super::guard::{Guard, Survey};
 use crate::paths::{Globs, join};
 use crate::plan::{Link, Origin, Source, Step};
 use crate::{Cause, Error, Result};
-use pipe_store::{Access, Node, Store};
+use pipe_store::{Access, Node, StatCache, Store};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
 /// Where a source, or its holdout, lies on disk.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct InPlace {
+    project: PathBuf,
     pub root: PathBuf,
     holdout: Vec<String>,
     /// Whether it is the holdout that is meant.
@@ -20,9 +22,15 @@ pub(crate) struct InPlace {
 }
 
 impl InPlace {
-    pub fn whole(root: &Path, source: &Source, origin: &Origin) -> Self {
+    pub fn whole(project: &Path, path: &Path, source: &Source, origin: &Origin) -> Self {
         let only = matches!(origin, Origin::Holdout(_));
-        Self { root: root.to_owned(), holdout: source.holdout.clone(), only, inside: String::new() }
+        Self {
+            project: project.to_owned(),
+            root: project.join(path),
+            holdout: source.holdout.clone(),
+            only,
+            inside: String::new(),
+        }
     }
 
     /// For a link to a source with `snapshot = false`. One that filters further has no one place.
@@ -34,24 +42,43 @@ impl InPlace {
         let paths =
             link.steps.iter().filter_map(|step| if let Step::Path(path) = step { Some(path) } else { None });
         let inside = paths.fold(String::new(), |all, path| join(&all, path));
-        Some(Self { inside, ..Self::whole(&project.join(path), &sources[index], &link.origin) })
+        Some(Self { inside, ..Self::whole(project, path, &sources[index], &link.origin) })
     }
 
     /// Scans the whole source, with no regard for other sources' holdouts.
     pub fn survey(&self, store: &Store) -> Result<Survey> {
-        self.scan(store, &Guard::default())
+        self.scan_whole(store, &Guard::lenient(&self.project))
     }
 
-    fn scan(&self, store: &Store, guard: &Guard) -> Result<Survey> {
-        if !self.root.exists() {
-            let error = Error::usage(format!("{} does not exist", self.root.display()));
-            return Err(error.hint("correct its `path`, or give another with `--source NAME=PATH`"));
-        }
-        let (globs, cache) = (Globs::new(&self.holdout).map_err(Error::usage)?, store.stat_cache(&self.root));
-        let survey = guard
-            .scan(store, &cache, &self.root, &|path, is_folder| skips(&globs, self.only, path, is_folder))?;
+    /// As [`InPlace::survey`], of what lies at `part` alone. `cache` is [`Store::stat_cache`] of the root.
+    pub fn survey_part(&self, store: &Store, cache: &StatCache, part: &str) -> Result<Survey> {
+        self.scan(store, &Guard::lenient(&self.project), cache, part)
+    }
+
+    fn scan_whole(&self, store: &Store, guard: &Guard) -> Result<Survey> {
+        let cache = store.stat_cache(&self.root);
+        let survey = self.scan(store, guard, &cache, "")?;
         store.save_stat_cache(&cache);
         Ok(survey)
+    }
+
+    fn scan(&self, store: &Store, guard: &Guard, cache: &StatCache, part: &str) -> Result<Survey> {
+        let Ok(real) = self.root.canonicalize() else {
+            let error = Error::usage(format!("{} does not exist", self.root.display()));
+            return Err(error.hint("correct its `path`, or give another with `--source NAME=PATH`"));
+        };
+        let globs = Globs::new(&self.holdout).map_err(Error::usage)?;
+        let generated = Generated::new(&self.project);
+        let left_out = |inside: &str, is_folder: bool| {
+            let path = if part.is_empty() { inside } else { &join(part, inside) };
+            skips(&globs, self.only, path, is_folder)
+                || is_folder && generated.is_outside_source(&real, &real.join(path))
+        };
+        guard.scan(store, cache, &self.path_of(part), &left_out)
+    }
+
+    pub fn path_of(&self, part: &str) -> PathBuf {
+        if part.is_empty() { self.root.clone() } else { self.root.join(part) }
     }
 }
 
@@ -61,7 +88,7 @@ fn skips(holdout: &Globs, only: bool, path: &str, is_folder: bool) -> bool {
 
 /// Names a source by content. `keeps` stores its files; its trees are stored wherever that may be done.
 pub(super) fn read(store: &Store, guard: &Guard, place: &InPlace, keeps: bool) -> Result<Node> {
-    let scanned = if place.only { place.survey(store) } else { place.scan(store, guard) }?.scanned;
+    let scanned = if place.only { place.survey(store) } else { place.scan_whole(store, guard) }?.scanned;
     if !place.holdout.is_empty() && !scanned.node.is_tree() {
         return Err(Error::usage("it is one file, so nothing can be held out of it")
             .hint("make the holdout a file in a folder"));

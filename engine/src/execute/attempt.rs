@@ -1,16 +1,16 @@
-//! One attempt at a task, from an empty work folder to a receipt.
+//! One attempt at a task, from an empty work folder to its hashed outputs.
 
 use super::environment::{self, Variables};
 use super::isolation::Isolation;
 use super::mask::Mask;
 use super::world::World;
-use super::{Host, Job, Lease, builtin, harvest::harvest, hint};
+use super::{Host, Job, Lease, builtin, harvest, hint, lost};
 use crate::bind::parts;
-use crate::linux::{Ending, Launch, interrupt, machine};
-use crate::plan::Action;
+use crate::linux::{Drain, Ending, Launch, Relay, interrupt, machine};
+use crate::plan::{Action, Command, PRIVATE};
 use crate::{Cause, Error, Result};
 use indexmap::IndexMap;
-use pipe_store::{AtPath, Everything, Kind, Node, Receipt, StatCache, remove};
+use pipe_store::{AtPath, Everything, Kind, Receipt, Scanned, StatCache, Store, remove};
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
@@ -19,25 +19,47 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
-/// Runs a job, and takes its outputs and log into the store. The receipt is not yet recorded.
-pub(super) fn attempt(host: &Host, job: &Job, lease: &Lease) -> Result<Receipt> {
-    let (task, ledger) = (&job.task, host.store.ledger_head(&host.ledger)?);
-    let (started, clock) = (SystemTime::now(), Instant::now());
-    let (outputs, log, isolation) = if task.is_seal() {
-        let decision = crate::seal::judge(&host.store, job)?;
-        ([("decision".to_owned(), host.store.put(Kind::File, &decision)?)].into(), None, "none needed")
+/// Linux starts no program with an argument of this many bytes.
+const LONGEST_ARGUMENT: usize = 128 << 10;
+
+/// A task that has succeeded. Its outputs and log still lie in its work folder.
+pub(super) struct Finished {
+    receipt: Receipt,
+    scans: Vec<Scanned>,
+}
+
+impl Finished {
+    /// Takes the outputs and the log into the store. The receipt is not yet recorded.
+    pub fn take_in(self, store: &Store) -> Result<Receipt> {
+        self.scans.iter().try_for_each(|scanned| store.link_in(scanned))?;
+        Ok(self.receipt)
+    }
+}
+
+struct Products {
+    outputs: IndexMap<String, Scanned>,
+    /// `None` where it is empty.
+    log: Option<Scanned>,
+}
+
+pub(super) fn attempt(host: &Host, job: &Job, lease: &Lease) -> Result<Finished> {
+    let task = &job.task;
+    let ledger = host.store.ledger_head(&host.ledger)?;
+    let started = SystemTime::now();
+    let clock = Instant::now();
+    let (products, isolation) = if task.is_seal() {
+        (decide(host, job)?, "none needed")
     } else {
         let isolation = host.isolation(task)?;
-        let (outputs, log) = work(host, job, lease, isolation)?;
-        (outputs, log, isolation.name())
+        (work(host, job, lease, isolation)?, isolation.name())
     };
-    Ok(Receipt {
+    let receipt = Receipt {
         key: job.key,
-        outputs,
+        outputs: products.outputs.iter().map(|(name, scanned)| (name.clone(), scanned.node)).collect(),
         task: task.name.clone(),
         parts: parts(task, &job.bound),
         params: task.params.iter().cloned().collect(),
-        log,
+        log: products.log.as_ref().map(|scanned| scanned.node),
         host: machine::host(),
         device: host.device(task)?.to_string(),
         build: host.builtins.build.to_owned(),
@@ -45,38 +67,38 @@ pub(super) fn attempt(host: &Host, job: &Job, lease: &Lease) -> Result<Receipt> 
         started: humantime::format_rfc3339_millis(started).to_string(),
         seconds: (clock.elapsed().as_secs_f64() * 1e3).round() / 1e3,
         ledger,
-    })
+    };
+    Ok(Finished { receipt, scans: products.outputs.into_values().chain(products.log).collect() })
 }
 
-fn work(
-    host: &Host,
-    job: &Job,
-    lease: &Lease,
-    isolation: Isolation,
-) -> Result<(IndexMap<String, Node>, Option<Node>)> {
-    let (store, root) = (&host.store, host.store.work_folder(job.key));
+fn decide(host: &Host, job: &Job) -> Result<Products> {
+    let decision = crate::seal::judge(&host.store, job)?;
+    let stored = Scanned { node: host.store.put(Kind::File, &decision)?, files: Vec::new() };
+    Ok(Products { outputs: [("decision".to_owned(), stored)].into(), log: None })
+}
+
+fn work(host: &Host, job: &Job, lease: &Lease, isolation: Isolation) -> Result<Products> {
+    let store = &host.store;
+    let root = store.work_folder(job.key);
     let log = root.with_extension("log");
-    let world = World::build(host, job, isolation, root.clone(), store.resume_folder(job.key));
-    let world = world.inspect_err(|_| drop(remove(&root)))?;
+    let world = World::build(host, job, isolation, root, store.resume_folder(job.key));
+    let world = world.inspect_err(|_| store.discard_work(job.key))?;
     let finish = || {
         let ending = start(host, &world, lease, isolation, &log)?;
         world.check_inputs(store)?;
         judge(ending, job)?;
-        let outputs = harvest(store, &world)?;
-        if fs::metadata(&log).at("read", &log)?.len() == 0 {
-            return Ok((outputs, None));
-        }
-        let scanned = store.scan(&log, &Everything, &StatCache::default())?;
-        store.move_in(&scanned)?;
-        Ok((outputs, Some(scanned.node)))
+        let outputs = harvest::scan_outputs(store, &world)?;
+        lost::name_lost_paths(host, &world);
+        let log = store.scan(&log, &Everything, &StatCache::default())?;
+        Ok(Products { outputs, log: Some(log).filter(|log| log.node.size > 0) })
     };
-    let result = finish().map_err(|error| keep_failure(host, &world, &log, error));
-    // What cannot be removed now is `gc`'s to drop, and no reason to lose a result.
-    let _ = (remove(&root), remove(&log), fs::remove_dir(&world.resume));
+    let result = finish().map_err(|error| explain_failure(host, &world, &log, error));
+    // It goes only if it is empty.
+    let _ = fs::remove_dir(&world.resume);
     result
 }
 
-fn launch<'a>(
+fn prepare<'a>(
     host: &'a Host,
     world: &World,
     lease: &'a Lease,
@@ -84,9 +106,10 @@ fn launch<'a>(
     mut launch: Launch<'a>,
     passed: Variables,
 ) -> Result<Launch<'a>> {
-    let mut variables = passed;
+    let mut variables = environment::defaults();
+    variables.extend(passed);
     variables.extend(environment::base());
-    variables.extend(environment::of_lease(lease, host.replay));
+    variables.extend(environment::of_job(world.job, lease, host.replay));
     isolation.confine(host, world, &mut launch, &mut variables)?;
     variables.extend(world.job.task.env.iter().map(|(name, value)| (name.into(), value.into())));
     launch.environment = variables.into_iter().collect();
@@ -94,35 +117,45 @@ fn launch<'a>(
     Ok(launch)
 }
 
+fn arguments(host: &Host, world: &World) -> Result<Vec<OsString>> {
+    let words = |command: &Command| command.arguments().into_iter().map(OsString::from).collect();
+    match &world.job.task.action {
+        Action::Builtin { name, version, with, .. } => builtin::command(host, world, name, *version, with),
+        Action::Run(Command::Script(script)) if script.len() >= LONGEST_ARGUMENT => {
+            let path = world.root.join(PRIVATE).join("script");
+            fs::write(&path, script).at("write", &path)?;
+            let from_start = crate::paths::relative(&path, &world.folder);
+            Ok(words(&Command::Script(format!("source ./{from_start}"))))
+        }
+        Action::Run(command) => Ok(words(command)),
+        Action::Seal { .. } => Ok(Vec::new()),
+    }
+}
+
 fn start(host: &Host, world: &World, lease: &Lease, isolation: Isolation, log: &Path) -> Result<Ending> {
     let task = &world.job.task;
-    let arguments = match &task.action {
-        Action::Builtin { name, version, with, .. } => builtin::command(host, world, name, *version, with)?,
-        Action::Run(command) => command.arguments().into_iter().map(OsString::from).collect(),
-        Action::Seal { .. } => Vec::new(),
-    };
+    let passed = environment::passed(task);
     remove(log)?;
-    let (file, passed) = (
-        File::options().append(true).create_new(true).open(log).at("write", log)?,
-        environment::passed(task),
-    );
+    let file = File::options().append(true).create_new(true).open(log).at("write", log)?;
     let mask = Mask::new(&file, passed.values().map(|value| value.as_encoded_bytes()));
     // Through a pipe, `> /dev/stderr` adds to the log; with the file itself it would start the log anew.
     let (reader, writer) = std::io::pipe().at("write", log)?;
-    let timeout = task.timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let launch = launch(
-        host,
-        world,
-        lease,
-        isolation,
-        Launch { arguments, timeout, output: Some(writer.as_fd()), ..Launch::default() },
-        passed,
-    )?;
+    let folder = world.seen(&world.folder);
+    let outputs = task.outputs.iter().map(|output| folder.join(&output.path)).collect();
+    let launch = Launch {
+        arguments: arguments(host, world)?,
+        timeout: task.timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
+        output: Some(writer.as_fd()),
+        drain: Some(Drain { task: task.name.clone(), folder, outputs }),
+        ..Launch::default()
+    };
+    let launch = prepare(host, world, lease, isolation, launch, passed)?;
     let ending = match mask {
         Some(mut mask) => {
-            launch.run(Some((&reader, &mut mask))).and_then(|ending| mask.finish().map(|()| ending))
+            let ending = launch.run(Some(Relay { from: &reader, to: &mut mask }));
+            mask.finish().and(ending)
         }
-        None => launch.run(Some((&reader, &mut &file))),
+        None => launch.run(Some(Relay { from: &reader, to: &mut &file })),
     };
     Ok(ending.at("run the task, or write its log, in", &world.root)?)
 }
@@ -150,40 +183,48 @@ fn judge(ending: Ending, job: &Job) -> Result<()> {
     Err(Error::failure(why))
 }
 
-/// Moves the work folder and log to `failed/`, and adds the log's end and their place to the error.
-fn keep_failure(host: &Host, world: &World, log: &Path, error: Error) -> Error {
+/// Keeps the work folder and log, and adds to the error the log's end, their place, and a hint.
+fn explain_failure(host: &Host, world: &World, log: &Path, error: Error) -> Error {
+    let key = world.job.key;
     if error.cause() == Cause::Interrupted {
+        host.store.discard_work(key);
         return error;
     }
+    let mut error = error.followed_by(&last_lines(log));
+    let hint = hint::guess(host, world, &error.to_string());
+    if host.replay {
+        host.store.discard_work(key);
+    } else {
+        let kept = host.store.keep_work(key);
+        let log = kept.with_extension("log");
+        let folder = kept.join(world.folder.strip_prefix(&world.root).unwrap_or(Path::new("")));
+        error = error.followed_by(&format!("\nlog: {}\nwork folder: {}", log.display(), folder.display()));
+    }
+    match hint {
+        Some(hint) => error.hint(hint),
+        None => error,
+    }
+}
+
+/// Each is indented, on a line of its own. Of a progress bar, only its last state is left.
+fn last_lines(log: &Path) -> String {
     let mut end = Vec::new();
     if let Ok(mut file) = File::open(log) {
-        let _ = (file.seek(SeekFrom::End(-4000)), file.read_to_end(&mut end));
+        // The seek fails in a shorter log, which is then read whole.
+        let _ = file.seek(SeekFrom::End(-4000));
+        let _ = file.read_to_end(&mut end);
     }
     let end = String::from_utf8_lossy(&end);
     let lines: Vec<&str> = end.lines().map(|line| line.rsplit('\r').next().unwrap_or(line)).collect();
-    let mut told =
-        lines[lines.len().saturating_sub(20)..].iter().map(|line| format!("\n  {line}")).collect::<String>();
-    let hint = hint::undeclared(host, world, &format!("{error}{told}"));
-    let kept = host.store.failed_folder(world.job.key);
-    let keep = || {
-        remove(&kept).ok()?;
-        fs::create_dir_all(kept.parent()?).and_then(|()| fs::rename(&world.root, &kept)).ok()?;
-        fs::rename(log, kept.with_extension("log")).ok()
-    };
-    if !host.replay && keep().is_some() {
-        let folder = kept.join(world.folder.strip_prefix(&world.root).unwrap_or(Path::new("")));
-        told +=
-            &format!("\nlog: {}\nwork folder: {}", kept.with_extension("log").display(), folder.display());
-    }
-    let error = error.followed_by(&told);
-    hint.into_iter().fold(error, Error::hint)
+    lines[lines.len().saturating_sub(20)..].iter().map(|line| format!("\n  {line}")).collect()
 }
 
 /// Runs `command`, or a shell, in a job's world. Gives its exit status.
 pub(crate) fn shell(host: &Host, job: &Job, lease: &Lease, command: &[OsString]) -> Result<i32> {
-    let (isolation, store) = (host.isolation(&job.task)?, &host.store);
-    let world = World::build(host, job, isolation, store.temporary()?, store.temporary()?)?;
-    let (mut arguments, mut passed) = (command.to_vec(), environment::passed(&job.task));
+    let isolation = host.isolation(&job.task)?;
+    let world = World::build(host, job, isolation, host.store.temporary()?, host.store.temporary()?)?;
+    let mut arguments = command.to_vec();
+    let mut passed = environment::passed(&job.task);
     if arguments.is_empty() {
         arguments = vec!["bash".into(), "--norc".into()];
         passed.extend(std::env::var_os("TERM").map(|term| ("TERM".into(), term)));
@@ -191,7 +232,7 @@ pub(crate) fn shell(host: &Host, job: &Job, lease: &Lease, command: &[OsString])
     }
     interrupt::catch();
     let program = arguments[0].clone();
-    let launch = launch(host, &world, lease, isolation, Launch { arguments, ..Launch::default() }, passed)?;
+    let launch = prepare(host, &world, lease, isolation, Launch { arguments, ..Launch::default() }, passed)?;
     match launch.run(None).at("open a shell in", &world.root)? {
         Ending::Exited(status) => {
             Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1))

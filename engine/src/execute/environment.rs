@@ -1,6 +1,6 @@
 //! A task's environment variables, and the Python environments that it may read.
 
-use super::Lease;
+use super::{Job, Lease};
 use crate::paths::Globs;
 use crate::plan::Task;
 use std::collections::BTreeMap;
@@ -40,6 +40,9 @@ pub(super) const INHERITED: &[&str] = &[
     "GIT_SSL_CAINFO",
 ];
 
+/// What says where the user's downloads are cached.
+const CACHES: [&str; 3] = ["XDG_CACHE_HOME", "HF_HOME", "TORCH_HOME"];
+
 /// What tasks and probes alike start from.
 pub(super) fn base() -> Variables {
     static BASE: LazyLock<Variables> = LazyLock::new(|| {
@@ -57,22 +60,54 @@ pub(super) fn base() -> Variables {
 
 /// The variables that `pass_env` hands through.
 pub(super) fn passed(task: &Task) -> Variables {
-    let Some(globs) =
-        Some(&task.pass_env).filter(|names| !names.is_empty()).and_then(|names| Globs::new(names).ok())
-    else {
+    if task.pass_env.is_empty() {
         return Variables::new();
-    };
+    }
+    let globs = Globs::new(&task.pass_env).unwrap_or_default();
     std::env::vars_os().filter(|(name, _)| globs.matches(&name.to_string_lossy())).collect()
 }
 
+/// What a task gets unless `pass_env` or `env` says otherwise.
+pub(super) fn defaults() -> Variables {
+    let mut variables = Variables::new();
+    variables.insert("SOURCE_DATE_EPOCH".into(), pipe_store::STORED_TIME.to_string().into());
+    if let Some(order) = std::env::var_os("CUDA_DEVICE_ORDER") {
+        variables.insert("CUDA_DEVICE_ORDER".into(), order);
+    }
+    for name in CACHES {
+        variables.extend(folder_in(name).map(|folder| (name.into(), folder.into())));
+    }
+    variables
+}
+
+/// Made absolute, since a task starts in another folder.
+fn folder_in(variable: &str) -> Option<PathBuf> {
+    let path = std::path::absolute(std::env::var_os(variable)?).ok()?;
+    Some(crate::paths::normalise(&path))
+}
+
+/// Where the user's caches lie, outermost first. They may not exist yet.
+pub(super) fn cache_folders() -> Vec<PathBuf> {
+    let mut folders: Vec<PathBuf> = CACHES.into_iter().filter_map(folder_in).collect();
+    if folder_in("XDG_CACHE_HOME").is_none() {
+        folders.extend(folder_in("HOME").filter(|home| home.is_dir()).map(|home| home.join(".cache")));
+    }
+    folders.sort();
+    folders
+}
+
 /// What the engine says, before a task's own `env`.
-pub(super) fn of_lease(lease: &Lease, replay: bool) -> impl Iterator<Item = (OsString, OsString)> {
-    let threads =
-        ["PIPE_CPUS", "OMP_NUM_THREADS", "RAYON_NUM_THREADS"].map(|name| (name, lease.cpus.to_string()));
-    let others = [("CUDA_VISIBLE_DEVICES", lease.gpus.join(","))]
-        .into_iter()
-        .chain(replay.then(|| ("PIPE_REPLAY", "1".to_owned())));
-    threads.into_iter().chain(others).map(|(name, value)| (name.into(), value.into()))
+pub(super) fn of_job(job: &Job, lease: &Lease, replay: bool) -> Variables {
+    let mut variables = Variables::new();
+    for name in ["PIPE_CPUS", "OMP_NUM_THREADS", "RAYON_NUM_THREADS"] {
+        variables.insert(name.into(), lease.cpus.to_string().into());
+    }
+    variables.insert("CUDA_VISIBLE_DEVICES".into(), lease.gpus.join(",").into());
+    variables.insert("PIPE_KEY".into(), job.key.to_string().into());
+    if replay {
+        variables.insert("PIPE_REPLAY".into(), "1".into());
+    }
+    variables
 }
 
 pub(super) fn is_python_environment(folder: &Path) -> bool {

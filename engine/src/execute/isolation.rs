@@ -1,13 +1,15 @@
 //! Keeping a task from what it did not declare.
 
 use super::Host;
-use super::environment::{Variables, editable_folders, is_python_environment, python_environments};
+use super::environment::{Variables, editable_folders};
+use super::shared::Shared;
 use super::world::World;
-use crate::linux::{Launch, Mounts, Namespaces, Rules};
+use crate::linux::{Launch, Mounts, Namespaces, Rules, SHARED_MEMORY};
 use crate::plan::PRIVATE;
 use crate::{Error, Result};
+use itertools::Itertools;
 use pipe_store::AtPath;
-use std::fs;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -68,39 +70,27 @@ impl Isolation {
         launch: &mut Launch,
         variables: &mut Variables,
     ) -> Result<()> {
-        let environments = host.environments.get_or_init(|| python_environments(&host.project));
-        let beside = host.project.join(&world.job.task.folder).join(".venv");
-        let beside =
-            Some(beside).filter(|folder| is_python_environment(folder) && !environments.contains(folder));
-        let readable = environments.iter().chain(&beside).filter(|folder| folder.starts_with(&host.project));
-        let mut shared = Vec::new();
-        for (path, writable) in readable.map(|folder| (folder.clone(), false)).chain(home_folders(host)) {
-            let Ok(inside) = path.strip_prefix(&host.project) else { continue };
-            let place = world.root.join(inside);
-            if self != Self::None && place.symlink_metadata().is_err() {
-                let made = if self.mounts() { fs::create_dir_all(&place) } else { link(&path, &place) };
-                made.at("create", &place)?;
-                shared.push((path, place, writable));
-            }
-        }
-        let mut variable = |name: &str, value: PathBuf| drop(variables.insert(name.into(), value.into()));
-        variable("TMPDIR", world.seen(&world.root.join(PRIVATE).join("tmp")));
-        variable("PIPE_RESUME", world.seen_resume());
+        let tmp = world.seen(&world.root.join(PRIVATE).join("tmp"));
+        variables.insert("TMPDIR".into(), host.short_paths.shorten(host, tmp).into());
+        variables.insert("PIPE_RESUME".into(), world.seen_resume().into());
         launch.folder = world.seen(&world.folder);
         match self {
             Self::Namespaces(kinds) => {
                 // A shell needs the terminal's process groups.
-                let kinds = Namespaces { pid: kinds.pid && launch.output.is_some(), ..kinds };
-                launch.namespaces = Some((kinds, mounts(host, world, &shared)));
+                let is_shell = launch.output.is_none();
+                let pid = kinds.pid && !is_shell && !needs_shared_memory(host, world, variables);
+                let kinds = Namespaces { pid, ..kinds };
+                launch.namespaces = Some((kinds, mounts(host, world)));
                 return Ok(());
             }
             Self::Landlock => {
-                launch.landlock = Some(rules(host, world, &shared).at("confine the task in", &world.root)?)
+                launch.landlock = Some(rules(host, world).at("confine the task in", &world.root)?)
             }
             Self::None => {}
         }
-        let editable =
-            editable_folders(environments, &host.project).into_iter().map(|folder| world.root.join(folder));
+        let editable = editable_folders(host.python_environments(), &host.project)
+            .into_iter()
+            .map(|folder| world.root.join(folder));
         if let Some(path) = std::env::join_paths(editable).ok().filter(|path| !path.is_empty()) {
             variables.insert("PYTHONPATH".into(), path);
         }
@@ -108,27 +98,13 @@ impl Isolation {
     }
 }
 
-fn link(target: &Path, place: &Path) -> std::io::Result<()> {
-    place.parent().map_or(Ok(()), fs::create_dir_all)?;
-    std::os::unix::fs::symlink(target, place)
-}
-
-/// The home folder, where it lies in the project; its settings and caches, where it is the project.
-fn home_folders(host: &Host) -> Vec<(PathBuf, bool)> {
-    let home = std::env::home_dir().filter(|home| home.starts_with(&host.project) && home.is_dir());
-    let folders = match home {
-        Some(home) if home == host.project => {
-            let entries = home.read_dir().into_iter().flatten().flatten();
-            entries
-                .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"."))
-                .map(|entry| entry.path())
-                .collect()
-        }
-        other => Vec::from_iter(other),
-    };
-    let free =
-        |folder: &PathBuf| folder.is_dir() && !host.hidden.iter().any(|hidden| hidden.starts_with(folder));
-    folders.into_iter().filter(free).map(|folder| (folder, true)).collect()
+/// Whether the task is pointed at something in the machine's `/dev/shm`, which one of its own would hide.
+/// It then shares the machine's process ids too, so that the names made from them still differ.
+fn needs_shared_memory(host: &Host, world: &World, variables: &Variables) -> bool {
+    let declared = world.job.task.env.iter().map(|(_, value)| OsStr::new(value));
+    let values = variables.values().map(OsString::as_os_str).chain(declared);
+    host.project.starts_with(SHARED_MEMORY)
+        || values.flat_map(std::env::split_paths).any(|path| path.starts_with(SHARED_MEMORY))
 }
 
 /// The outermost of the paths to hide. One that holds the project cannot be hidden.
@@ -136,16 +112,14 @@ fn outside(host: &Host) -> impl Iterator<Item = &PathBuf> {
     let apart = || {
         host.hidden.iter().filter(|path| !path.starts_with(&host.project) && !host.project.starts_with(path))
     };
-    itertools::Itertools::unique(
-        apart().filter(move |path| !apart().any(|outer| outer != *path && path.starts_with(outer))),
-    )
+    apart().filter(move |path| !apart().any(|outer| outer != *path && path.starts_with(outer))).unique()
 }
 
-fn mounts(host: &Host, world: &World, shared: &[(PathBuf, PathBuf, bool)]) -> Mounts {
+fn mounts(host: &Host, world: &World) -> Mounts {
     let mut mounts = Mounts::default();
     world.input_roots.iter().for_each(|path| mounts.bind_read_only(path, path));
-    world.borrowed.iter().for_each(|(real, place)| mounts.bind_read_only(real, place));
-    for (real, place, writable) in shared {
+    world.borrowed().for_each(|borrowed| mounts.bind_read_only(&borrowed.real, &borrowed.place));
+    for Shared { real, place, writable } in &world.shared {
         if *writable { mounts.bind(real, place) } else { mounts.bind_read_only(real, place) }
     }
     mounts.bind(&world.resume, &world.root.join(PRIVATE).join("resume"));
@@ -154,18 +128,14 @@ fn mounts(host: &Host, world: &World, shared: &[(PathBuf, PathBuf, bool)]) -> Mo
     mounts
 }
 
-fn rules(
-    host: &Host,
-    world: &World,
-    shared: &[(PathBuf, PathBuf, bool)],
-) -> std::io::Result<std::os::fd::OwnedFd> {
+fn rules(host: &Host, world: &World) -> std::io::Result<std::os::fd::OwnedFd> {
     let forbidden: Vec<PathBuf> = outside(host).chain([&host.project]).cloned().collect();
     let mut rules = Rules::all_but(&forbidden)?;
     rules.write(&world.root)?;
     rules.write(&world.resume)?;
     rules.read(Path::new("/proc/self/exe"))?;
-    world.borrowed.iter().try_for_each(|(real, _)| rules.read(real))?;
-    for (real, _, writable) in shared {
+    world.borrowed().try_for_each(|borrowed| rules.read(&borrowed.real))?;
+    for Shared { real, writable, .. } in &world.shared {
         if *writable { rules.write(real) } else { rules.read(real) }?;
     }
     rules.finish()

@@ -1,6 +1,7 @@
 //! Executing one task: its work folder, its isolation, its process and its receipt.
 
 mod attempt;
+mod borrow;
 mod builtin;
 mod environment;
 mod harvest;
@@ -8,10 +9,13 @@ mod hint;
 mod isolation;
 mod lease;
 mod local;
+mod lost;
 mod mask;
 pub(crate) mod probe;
 mod result;
+mod shared;
 mod slurm;
+mod temporary;
 mod world;
 
 pub(crate) use attempt::shell;
@@ -22,6 +26,7 @@ pub(crate) use local::Local;
 pub(crate) use result::{Performed, is_retracted, local_result, perform, stored_result};
 pub(crate) use slurm::Slurm;
 pub use slurm::{JOB_COMMAND, run_job};
+pub(crate) use temporary::replay_folder;
 
 use crate::bind::{Bound, InPlace};
 use crate::plan::{Location, Source, Task};
@@ -70,6 +75,9 @@ pub(crate) struct Host {
     device: OnceLock<Result<Device>>,
     isolation: OnceLock<Result<Isolation>>,
     environments: OnceLock<Vec<PathBuf>>,
+    stat_caches: borrow::StatCaches,
+    short_paths: temporary::ShortPaths,
+    lost_paths: lost::LostPaths,
 }
 
 impl Host {
@@ -98,6 +106,9 @@ impl Host {
             device: OnceLock::new(),
             isolation: OnceLock::new(),
             environments: OnceLock::new(),
+            stat_caches: borrow::StatCaches::default(),
+            short_paths: temporary::ShortPaths::default(),
+            lost_paths: lost::LostPaths::default(),
         };
         if wanted.is_some_and(|backend| backend != Backend::Cpu) {
             host.tensor_device()?;
@@ -127,6 +138,10 @@ impl Host {
         if task.is_tensor() { self.tensor_device() } else { Ok(cpu()) }
     }
 
+    fn python_environments(&self) -> &[PathBuf] {
+        self.environments.get_or_init(|| environment::python_environments(&self.project))
+    }
+
     fn isolation(&self, task: &Task) -> Result<Isolation> {
         if task.sandbox {
             self.isolation.get_or_init(|| Isolation::choose(self)).clone()
@@ -149,7 +164,8 @@ pub(crate) enum Offer {
     Locked,
 }
 
-/// Where tasks run.
+/// Where tasks run. An executor locks a job's key, retries it, and sees that its result is recorded.
+/// Every job that it takes ends once, whatever goes wrong with it.
 pub(crate) trait Executor {
     /// Refuses a task that could never run here.
     fn admit(&self, task: &Task) -> Result<()>;

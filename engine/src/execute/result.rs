@@ -1,8 +1,9 @@
 //! Finding a key's result, and giving it one.
 
-use super::{Host, Job, Lease, attempt::attempt};
+use super::attempt::{Finished, attempt};
+use super::{Host, Job, Lease};
 use crate::linux::interrupt;
-use crate::{Cause, Result};
+use crate::{Cause, Error, Result};
 use pipe_store::{Access, Key, Ledger, Outcome, ReceiptId, Store, Subject, remove};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
@@ -43,72 +44,85 @@ pub(crate) fn local_result(store: &Store, ledger: &Ledger, key: Key) -> Result<O
     let Some(outcome) = store.outcome(key)?.filter(|outcome| !is_retracted(ledger, outcome.receipt)) else {
         return Ok(None);
     };
-    let whole = outcome
-        .outputs
-        .iter()
-        .try_fold(true, |all, (_, node)| Ok::<_, crate::Error>(store.has_whole(node)? && all))?;
+    // Each is looked at, so that all damage is found at once.
+    let mut whole = true;
+    for (_, node) in &outcome.outputs {
+        whole &= store.has_whole(node)?;
+    }
     Ok(whole.then_some(outcome))
 }
 
-/// Executes a job whose key is locked, unless it has a result by now. The lock is freed once the result
-/// is durable, or at once on failure.
+/// Executes a job whose key is locked, unless it has a result by now. Where it records a result, the
+/// commit frees the lock. In every other case that is left to the caller.
 pub(crate) fn perform(host: &Host, job: &Job, lease: &Lease) -> Result<Performed> {
-    let performed = execute(host, job, lease);
-    if host.replay || !performed.as_ref().is_ok_and(|performed| performed.ran) {
-        host.store.unlock(job.key)?;
-    }
-    performed
-}
-
-fn execute(host: &Host, job: &Job, lease: &Lease) -> Result<Performed> {
-    let (store, name, clock) = (&host.store, &job.task.name, Instant::now());
+    let store = &host.store;
+    let began = Instant::now();
     if let Some(outcome) = stored_result(store, &host.ledger, job.key)? {
         return Ok(Performed { outcome, ran: false });
     }
     store.fetch(job.stored_inputs())?;
-    let mut tries = 0..job.task.retries;
-    let receipt = loop {
-        match (attempt(host, job, lease), tries.next()) {
-            (Err(error), Some(done)) if error.cause() == Cause::Failure && !interrupt::is_raised() => {
-                let why = error.to_string();
-                tracing::warn!(
-                    "{name} failed ({}); retry {} of {}",
-                    why.lines().next().unwrap_or_default(),
-                    done + 1,
-                    job.task.retries
-                );
-            }
-            (other, _) => break other?,
-        }
-    };
+    let finished = attempt_with_retries(host, job, lease)?;
     if host.replay {
-        let outcome = Outcome { receipt: ReceiptId::of(&[]), outputs: receipt.outputs.into_iter().collect() };
-        return Ok(Performed { outcome, ran: true });
+        let receipt = finished.take_in(store);
+        store.discard_work(job.key);
+        let _ = remove(&store.resume_folder(job.key));
+        let outputs = receipt?.outputs.into_iter().collect();
+        return Ok(Performed { outcome: Outcome { receipt: ReceiptId::of(&[]), outputs }, ran: true });
     }
-    let earlier = store.outcome(job.key)?;
-    let same = earlier
-        .as_ref()
-        .is_some_and(|old| old.outputs.iter().all(|(name, node)| receipt.outputs.get(name) == Some(node)));
-    if earlier.is_some() {
-        let verdict =
-            if same { "the same bytes as before" } else { "bytes that differ from its earlier result" };
-        tracing::info!("{name} ran again, and gave {verdict}");
-    }
-    // The seals that name the earlier receipt are whole again, and keep their ids.
-    let kept = earlier.filter(|earlier| same && !is_retracted(&host.ledger, earlier.receipt));
-    let outcome = kept.map_or_else(|| store.record(&receipt), Ok)?;
-    let (failed, resume) = (store.failed_folder(job.key), store.resume_folder(job.key));
+    let outcome = record(host, job, finished).map_err(|error| keep_unrecorded(store, job.key, error))?;
+    let failed = store.failed_folder(job.key);
     if failed.exists() {
-        let _ = (remove(&failed), remove(&failed.with_extension("log")));
+        let _ = remove(&failed);
+        let _ = remove(&failed.with_extension("log"));
     }
+    let resume = store.resume_folder(job.key);
     store.unlock_at_commit(job.key);
     if resume.exists() {
         store.commit()?;
         let _ = remove(&resume);
     } else {
-        commit_if_cheap(store, clock)?;
+        commit_if_cheap(store, began)?;
     }
     Ok(Performed { outcome, ran: true })
+}
+
+fn attempt_with_retries(host: &Host, job: &Job, lease: &Lease) -> Result<Finished> {
+    let task = &job.task;
+    for retry in 1..=task.retries {
+        match attempt(host, job, lease) {
+            Err(error) if error.cause() == Cause::Failure && !interrupt::is_raised() => {
+                let message = error.to_string();
+                let why = message.lines().next().unwrap_or_default();
+                tracing::warn!("{} failed ({why}); retry {retry} of {}", task.name, task.retries);
+            }
+            other => return other,
+        }
+    }
+    attempt(host, job, lease)
+}
+
+/// The work is done, and may have taken days, so it must not go with the store's temporary files.
+fn keep_unrecorded(store: &Store, key: Key, error: Error) -> Error {
+    let folder = store.keep_work(key);
+    if !folder.exists() {
+        return error;
+    }
+    let kept = format!("\nit had finished, and its outputs are kept in {}", folder.display());
+    error.followed_by(&kept).hint("copy them elsewhere before `pipe gc` or the next run, which drop them")
+}
+
+fn record(host: &Host, job: &Job, finished: Finished) -> Result<Outcome> {
+    let store = &host.store;
+    let receipt = finished.take_in(store)?;
+    let Some(earlier) = store.outcome(job.key)? else { return Ok(store.record(&receipt)?) };
+    let same = earlier.outputs.iter().all(|(name, node)| receipt.outputs.get(name) == Some(node));
+    let verdict = if same { "the same bytes as before" } else { "bytes that differ from its earlier result" };
+    tracing::info!("{} ran again, and gave {verdict}", job.task.name);
+    // The seals that name the earlier receipt are whole again, and keep their ids.
+    if same && !is_retracted(&host.ledger, earlier.receipt) {
+        return Ok(earlier);
+    }
+    Ok(store.record(&receipt)?)
 }
 
 /// Commits before the dependents start, so that a kill loses no finished task, for as long as that

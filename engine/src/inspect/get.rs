@@ -47,7 +47,8 @@ impl Project {
                 None => single = Some(node),
             }
         }
-        let scratch = tempfile::tempdir_in(draft::folder_of(destination)?).at("write", destination)?;
+        let scratch =
+            pipe_store::temporary_folder(draft::folder_of(destination)?, ".tmp").at("write", destination)?;
         let copy = scratch.path().join("copy");
         seal.store.checkout(&single.unwrap_or_else(|| seal.store.plant(gathered)), &copy, Placement::Copy)?;
         draft::check_absent(destination)?;

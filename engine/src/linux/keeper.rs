@@ -24,8 +24,10 @@ pub(super) struct Orders {
     pub environment: Vec<*const c_char>,
     /// Input and output. With none, the task has `pipe`'s terminal.
     pub streams: Option<(RawFd, RawFd)>,
-    /// A byte on it asks the task to stop, and its closing kills the task.
+    /// [`STOP`] on it asks the task to stop, and its closing kills the task.
     pub control: RawFd,
+    /// Whether to report the processes that outlive the command, and wait for them, instead of killing them.
+    pub reports_leftovers: bool,
     pub landlock: Option<RawFd>,
     /// The descriptors to keep open, sorted.
     pub kept: Vec<RawFd>,
@@ -39,6 +41,8 @@ pub(super) struct Orders {
 
 pub(super) const STARTING: i32 = -1;
 pub(super) const EXECUTING: i32 = -2;
+pub(super) const STOP: u8 = b'T';
+const LEFTOVERS: u8 = b'L';
 /// How long a task has between SIGTERM and SIGKILL.
 const GRACE: Timespec = Timespec { tv_sec: 2, tv_nsec: 0 };
 
@@ -132,7 +136,8 @@ extern "C" fn become_task(orders: *mut c_void) -> c_int {
         {
             return orders.fail(STARTING, last_error());
         }
-        for signal in [libc::SIGPIPE, libc::SIGINT, libc::SIGTERM] {
+        libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+        for signal in super::interrupt::SIGNALS {
             libc::signal(signal, libc::SIG_DFL);
         }
         let none: u64 = 0;
@@ -159,31 +164,68 @@ extern "C" fn become_task(orders: *mut c_void) -> c_int {
 fn watch(orders: &Orders, task: Pid, deaths: BorrowedFd) {
     // SAFETY: it is one of the descriptors kept.
     let control = unsafe { BorrowedFd::borrow_raw(orders.control) };
+    let ended_by_itself = await_command(orders, task, control, deaths);
+    let has_waited = ended_by_itself && orders.reports_leftovers && await_leftovers(control, deaths);
+    // After a wait the group may be gone, and its id another's.
+    if !(has_waited && kill_children()) {
+        let _ = process::kill_process_group(task, Signal::KILL);
+    }
+    // Each orphan becomes a child of this process, so none is left when it has no children.
+    while process::wait(WaitOptions::NOHANG).is_ok() && kill_children() {
+        let _ = process::wait(WaitOptions::empty());
+    }
+}
+
+/// False if the command was asked to stop, or is to be killed.
+fn await_command(orders: &Orders, task: Pid, control: BorrowedFd, deaths: BorrowedFd) -> bool {
     let mut patience = None;
-    'alive: loop {
+    loop {
         let mut waits = [PollFd::new(&control, PollFlags::IN), PollFd::new(&deaths, PollFlags::IN)];
         if poll(&mut waits, patience) == Ok(0) {
-            break;
+            return false;
         }
         let _ = rustix::io::read(deaths, &mut [0; 128]);
         while let Ok(Some((child, status))) = process::wait(WaitOptions::NOHANG) {
             if child == task {
                 orders.status.store(status.as_raw(), SeqCst);
-                break 'alive;
+                return patience.is_none();
             }
         }
         if !waits[0].revents().is_empty() {
             if rustix::io::read(control, &mut [0]) != Ok(1) {
-                break;
+                return false;
             }
             let _ = process::kill_process_group(task, Signal::TERM);
             patience = Some(&GRACE);
         }
     }
-    let _ = process::kill_process_group(task, Signal::KILL);
-    // Each orphan becomes a child of this process, so none is left when it has no children.
-    while process::wait(WaitOptions::NOHANG).is_ok() && kill_children() {
-        let _ = process::wait(WaitOptions::empty());
+}
+
+/// Waits until no child is left, or `pipe` says anything. False if there was none to wait for.
+fn await_leftovers(control: BorrowedFd, deaths: BorrowedFd) -> bool {
+    if !has_living_children() {
+        return false;
+    }
+    let _ = rustix::io::write(control, &[LEFTOVERS]);
+    while has_living_children() {
+        let mut waits = [PollFd::new(&control, PollFlags::IN), PollFd::new(&deaths, PollFlags::IN)];
+        let _ = poll(&mut waits, None);
+        if !waits[0].revents().is_empty() {
+            break;
+        }
+        let _ = rustix::io::read(deaths, &mut [0; 128]);
+    }
+    true
+}
+
+/// Reaps those that have died.
+fn has_living_children() -> bool {
+    loop {
+        match process::wait(WaitOptions::NOHANG) {
+            Ok(Some(_)) => {}
+            Ok(None) => return true,
+            Err(_) => return false,
+        }
     }
 }
 

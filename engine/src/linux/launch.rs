@@ -1,14 +1,13 @@
 //! Starting a task under a keeper, and waiting for it.
 
-use super::interrupt;
 use super::keeper::{self, Orders};
+use super::leftovers::Drain;
 use super::mounts::{Mounts, Step, c_path};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::Errno;
-use rustix::process::{self, Pid, WaitOptions};
+use super::watch::{Keeper, Watch};
+use rustix::process::{self, Pid};
 use std::ffi::{CString, OsString};
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -40,6 +39,8 @@ pub(crate) struct Launch<'a> {
     /// Locks to hold for as long as any process of the task lives.
     pub locks: Vec<BorrowedFd<'a>>,
     pub timeout: Option<Duration>,
+    /// With none, every process that outlives the command is killed at once.
+    pub drain: Option<Drain>,
 }
 
 #[derive(Debug)]
@@ -52,7 +53,10 @@ pub(crate) enum Ending {
 }
 
 /// A pipe to read while the task runs, and where to write what comes.
-pub(crate) type Relay<'a> = (&'a io::PipeReader, &'a mut dyn Write);
+pub(crate) struct Relay<'a> {
+    pub from: &'a io::PipeReader,
+    pub to: &'a mut dyn Write,
+}
 
 impl Launch<'_> {
     /// Returns when every process of the task is dead. An error means that its world could not be made.
@@ -66,7 +70,8 @@ impl Launch<'_> {
         let environment: Vec<_> = self.environment.iter().map(pair).collect::<Result<_, _>>()?;
         let pointers =
             |texts: &[CString]| texts.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect();
-        let (nothing, (control, theirs)) = (File::open("/dev/null")?, UnixStream::pair()?);
+        let nothing = File::open("/dev/null")?;
+        let (control, theirs) = UnixStream::pair()?;
         let landlock = self.landlock.as_ref().map(AsRawFd::as_raw_fd);
         let mut kept: Vec<_> =
             self.locks.iter().map(AsRawFd::as_raw_fd).chain(landlock).chain([theirs.as_raw_fd()]).collect();
@@ -83,6 +88,7 @@ impl Launch<'_> {
             environment: pointers(&environment),
             streams: self.output.map(|output| (nothing.as_raw_fd(), output.as_raw_fd())),
             control: theirs.as_raw_fd(),
+            reports_leftovers: self.drain.is_some(),
             landlock,
             kept,
             task_stack: bottom.wrapping_byte_add(STACK).cast(),
@@ -91,23 +97,28 @@ impl Launch<'_> {
             status: AtomicI32::new(libc::SIGKILL),
         };
         // SAFETY: the keeper runs on its own stack, with signals blocked, and follows the rules in its
-        // module's header. Nothing below returns before `waitpid` has seen it end, so all that it
-        // points to outlives it.
+        // module's header. `Keeper` waits for its end, even in a panic, and is dropped before all that
+        // it points to.
         let keeper = unsafe {
             let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
             libc::sigfillset(all.as_mut_ptr());
             libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-            let (top, flags) =
-                (bottom.wrapping_byte_add(2 * STACK).cast(), flags | libc::CLONE_VM | libc::SIGCHLD);
+            let top = bottom.wrapping_byte_add(2 * STACK).cast();
+            let flags = flags | libc::CLONE_VM | libc::SIGCHLD;
             let id = libc::clone(keeper::keep, top, flags, (&raw const orders).cast_mut().cast());
-            let keeper = Pid::from_raw(id.max(0)).ok_or_else(io::Error::last_os_error);
+            let id = Pid::from_raw(id.max(0)).ok_or_else(io::Error::last_os_error);
             libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
-            keeper?
+            Keeper { id: id?, control }
         };
         drop(theirs);
-        let stopped = self.wait(&control, relay);
-        let _ = control.shutdown(std::net::Shutdown::Both);
-        while let Err(Errno::INTR) = process::waitpid(Some(keeper), WaitOptions::empty()) {}
+        let watch = Watch {
+            relay: relay.map(|Relay { from, to }| Relay { from, to }),
+            deadline: self.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+            may_stop: self.output.is_some(),
+            drain: self.drain.as_ref(),
+        };
+        let stopped = watch.until_end(&keeper);
+        drop(keeper);
 
         let error = io::Error::from_raw_os_error(orders.errno.load(SeqCst));
         match (orders.errno.load(SeqCst), orders.failed_step.load(SeqCst)) {
@@ -131,41 +142,6 @@ impl Launch<'_> {
             _ => vec![c_path(program)],
         }
     }
-
-    /// Waits for the keeper to close its end. Gives the reason, if the task was asked to stop.
-    fn wait(&self, mut control: &UnixStream, mut relay: Option<Relay>) -> io::Result<Option<Ending>> {
-        let (deadline, mut stopped) = (self.timeout.map(|timeout| Instant::now() + timeout), None);
-        let reader = relay.as_ref().map(|(reader, _)| *reader);
-        loop {
-            let watching = stopped.is_none() && self.output.is_some();
-            let others =
-                reader.map(AsFd::as_fd).into_iter().chain(interrupt::descriptor().filter(|_| watching));
-            let mut waits: Vec<_> = [control.as_fd()]
-                .into_iter()
-                .chain(others)
-                .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))
-                .collect();
-            let left = deadline
-                .filter(|_| watching)
-                .map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            match poll(&mut waits, left.and_then(|left| Timespec::try_from(left).ok()).as_ref()) {
-                Ok(_) | Err(Errno::INTR) => {}
-                Err(errno) => return Err(errno.into()),
-            }
-            if let Some((reader, writer)) = relay.as_mut().filter(|_| !waits[1].revents().is_empty()) {
-                let mut buffer = [0; 1 << 14];
-                let count = reader.read(&mut buffer)?;
-                writer.write_all(&buffer[..count])?;
-            } else if !waits[0].revents().is_empty() {
-                return Ok(stopped);
-            }
-            if watching && (interrupt::is_raised() || left == Some(Duration::ZERO)) {
-                stopped = Some(if interrupt::is_raised() { Ending::Interrupted } else { Ending::TimedOut });
-                // It fails only if the keeper has just ended.
-                let _ = control.write(b"T");
-            }
-        }
-    }
 }
 
 impl Namespaces {
@@ -183,6 +159,8 @@ impl Namespaces {
         if self.pid {
             flags |= libc::CLONE_NEWPID;
             steps.push(Step::Proc);
+            // OpenMP and others name files there after their process id, which every task now repeats.
+            steps.push(Step::SharedMemory);
         }
         (flags, steps)
     }

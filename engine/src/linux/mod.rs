@@ -7,9 +7,13 @@ pub(crate) mod interrupt;
 mod keeper;
 mod landlock;
 mod launch;
+mod leftovers;
 pub(crate) mod machine;
 mod mounts;
+mod processes;
+mod watch;
 
 pub(crate) use landlock::Rules;
-pub(crate) use launch::{Ending, Launch, Namespaces};
-pub(crate) use mounts::Mounts;
+pub(crate) use launch::{Ending, Launch, Namespaces, Relay};
+pub(crate) use leftovers::Drain;
+pub(crate) use mounts::{Mounts, SHARED_MEMORY};

@@ -6,6 +6,8 @@ use rustix::mount::{self, MountFlags, MountPropagationFlags};
 use std::ffi::{CStr, CString};
 use std::path::Path;
 
+pub(crate) const SHARED_MEMORY: &str = "/dev/shm";
+
 #[derive(Debug)]
 pub(super) enum Step {
     Write(&'static CStr, String),
@@ -17,6 +19,8 @@ pub(super) enum Step {
     /// Covers a folder with an empty one.
     Cover(CString),
     Proc,
+    /// Gives the task a `/dev/shm` of its own.
+    SharedMemory,
 }
 
 #[derive(Debug, Default)]
@@ -72,6 +76,13 @@ impl Step {
             }
             Self::Cover(path) => mount::mount(c"tmpfs", &**path, c"tmpfs", MountFlags::RDONLY | inert, None),
             Self::Proc => mount::mount(c"proc", c"/proc", c"proc", inert, None),
+            Self::SharedMemory => {
+                let flags = MountFlags::NOSUID | MountFlags::NODEV;
+                match mount::mount(c"tmpfs", SHARED_MEMORY, c"tmpfs", flags, None) {
+                    Err(Errno::NOENT) => Ok(()),
+                    other => other,
+                }
+            }
         }
     }
 }

@@ -14,7 +14,6 @@ pub use check::Check;
 pub(crate) use queue::Queue;
 pub use report::{Event, Observer, RunReport, TaskReport, TaskStatus};
 pub use status::{Standing, Status};
-pub(crate) use view::VIEW_STATE;
 pub(crate) use walk::{Purpose, State, Walk};
 
 use crate::Overrides;

@@ -4,7 +4,7 @@
 //! listed before it is written, so a crash leaves no file that passes for the user's.
 
 use crate::Result;
-use crate::paths::{inner, join};
+use crate::paths::{OUTPUTS, VIEW_PATH, VIEW_STATE, inner, join};
 use foldhash::HashMap;
 use pipe_store::{AtPath, Entry, Everything, Node, Placement, SMALL, StatCache, Store};
 use rustix::fs::{AtFlags, FileType};
@@ -12,8 +12,6 @@ use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
-
-pub(crate) const VIEW_STATE: &str = ".pipe-view";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -38,7 +36,20 @@ fn mark(folder: &File, path: &str) -> io::Result<Mark> {
     Ok((stat.st_ino ^ size.rotate_left(32), seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos as i64)))
 }
 
-type Listed = (String, Thing, Option<Mark>);
+/// One line of the state file, which holds it as an array.
+#[derive(Clone, PartialEq, Deserialize)]
+struct Listed {
+    path: String,
+    thing: Thing,
+    /// `None` while it is still to be put.
+    mark: Option<Mark>,
+}
+
+impl Serialize for Listed {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (&self.path, &self.thing, &self.mark).serialize(serializer)
+    }
+}
 
 pub(super) fn show(store: &Store, folder: &Path, outputs: Vec<(String, Node)>) -> Result<()> {
     let state = folder.join(VIEW_STATE);
@@ -49,62 +60,69 @@ pub(super) fn show(store: &Store, folder: &Path, outputs: Vec<(String, Node)>) -
     // Two runs of one pipeline take turns. Where folders cannot be locked they go without.
     let opened = File::open(folder).at("open", folder)?;
     let _ = opened.lock();
+    if !folder.parent().is_some_and(|parent| parent.ends_with(OUTPUTS)) {
+        note_path(folder).at("write in", folder)?;
+    }
     let text = fs::read(&state).if_present("read", &state)?.unwrap_or_default();
 
-    let mut wanted = Vec::with_capacity(outputs.len());
-    outputs.into_iter().try_for_each(|(path, node)| flatten(store, path, &node, &mut wanted))?;
-    wanted.sort_by(|a, b| a.0.cmp(&b.0));
-    wanted.dedup_by(|a, b| a.0 == b.0);
-    let look = |(path, thing): (String, Thing)| {
-        let found = mark(&opened, &path).ok();
-        (path, thing, found)
-    };
-    let mut wanted: Vec<Listed> = wanted.into_iter().map(look).collect();
+    let mut things = Vec::with_capacity(outputs.len());
+    outputs.into_iter().try_for_each(|(path, node)| flatten(store, path, &node, &mut things))?;
+    things.sort_by(|a, b| a.0.cmp(&b.0));
+    things.dedup_by(|a, b| a.0 == b.0);
+    let look = |(path, thing): (String, Thing)| Listed { mark: mark(&opened, &path).ok(), path, thing };
+    let mut wanted: Vec<Listed> = things.into_iter().map(look).collect();
     let mut now = Vec::with_capacity(text.len());
     if is_all_there(&wanted) && serde_json::to_writer(&mut now, &wanted).is_ok() && now == text {
         return Ok(());
     }
 
     let before: Vec<Listed> = serde_json::from_slice(&text).unwrap_or_default();
-    let mut ours: HashMap<&str, &Listed> = before
+    let mut outdated: HashMap<&str, &Listed> = before
         .iter()
-        .filter(|(path, ..)| !path.contains("..") || inner(path).is_some())
-        .map(|listed| (&*listed.0, listed))
+        .filter(|listed| !listed.path.contains("..") || inner(&listed.path).is_some())
+        .map(|listed| (&*listed.path, listed))
         .collect();
-    // From here, what has no mark is still to be put.
-    for now in &mut wanted {
-        if now.2.is_some() && ours.get(&*now.0) == Some(&&*now) {
-            ours.remove(&*now.0);
+    for listed in &mut wanted {
+        let is_as_put = outdated.get(&*listed.path).is_some_and(|was| *was == listed);
+        if listed.mark.is_some() && is_as_put {
+            outdated.remove(&*listed.path);
         } else {
-            now.2 = None;
+            listed.mark = None;
         }
     }
-    if ours.is_empty() && is_all_there(&wanted) {
+    if outdated.is_empty() && is_all_there(&wanted) {
         return Ok(());
     }
 
     if !folder.join(".gitignore").exists() {
         fs::write(folder.join(".gitignore"), "*\n").at("write in", folder)?;
     }
-    for path in ours.keys().filter(|path| !path.starts_with('/') && !is_under_link(folder, path)) {
+    for path in outdated.keys().filter(|path| !path.starts_with('/') && !is_under_link(folder, path)) {
         // A folder goes only if it is empty, and so do those above it.
         let place = folder.join(path);
         let _ = fs::remove_file(&place).or_else(|_| fs::remove_dir(&place));
         let _ = place.ancestors().skip(1).take_while(|above| *above != folder).try_for_each(fs::remove_dir);
     }
-    wanted.retain(|(path, thing, at)| at.is_some() || is_free(store, folder, path, thing));
+    wanted.retain(|listed| listed.mark.is_some() || is_free(store, folder, &listed.path, &listed.thing));
     save(&state, &wanted).at("write", &state)?;
-    for (path, thing, at) in wanted.iter_mut().filter(|(.., at)| at.is_none()) {
-        let place = folder.join(&path);
-        if put(store, &place, thing)? {
-            *at = Some(mark(&opened, path).at("read", &place)?);
+    for listed in wanted.iter_mut().filter(|listed| listed.mark.is_none()) {
+        let place = folder.join(&listed.path);
+        if put(store, &place, &listed.thing)? {
+            listed.mark = Some(mark(&opened, &listed.path).at("read", &place)?);
         }
     }
     Ok(save(&state, &wanted).at("write", &state)?)
 }
 
+/// Lets `files` tell this folder from a copy of it.
+fn note_path(folder: &Path) -> io::Result<()> {
+    let (real, note) = (folder.canonicalize()?, folder.join(VIEW_PATH));
+    let real = real.as_os_str().as_encoded_bytes();
+    if fs::read(&note).is_ok_and(|noted| noted == real) { Ok(()) } else { fs::write(&note, real) }
+}
+
 fn is_all_there(listed: &[Listed]) -> bool {
-    listed.iter().all(|(.., at)| at.is_some())
+    listed.iter().all(|listed| listed.mark.is_some())
 }
 
 fn save(state: &Path, listed: &[Listed]) -> io::Result<()> {

@@ -102,8 +102,8 @@ impl Seal {
     pub fn unpack(path: &Path) -> Result<Self> {
         let file = File::open(path)
             .map_err(|error| Error::usage(format!("cannot read the bundle {}: {error}", path.display())))?;
-        let scratch =
-            tempfile::Builder::new().prefix("pipe-bundle").tempdir().at("write in", &std::env::temp_dir())?;
+        let scratch = pipe_store::temporary_folder(&std::env::temp_dir(), "pipe-bundle")
+            .at("write in", &std::env::temp_dir())?;
         let store = Arc::new(Store::open(scratch.path(), Access::Write)?);
         let (id, thin) = receive(&store, file, path)?;
         let seal = Self::load(store, id).map_err(|error| error.about(path.display()))?;

@@ -12,7 +12,7 @@ use crate::seal::{Decision, Seal, judge};
 use crate::{Cause, Error, Event, Observer, Project, Result, TaskStatus};
 use foldhash::{HashMap, HashSet};
 use pipe_builtin::Rule;
-use pipe_store::{AtPath, Kind, Node, Outcome, Store};
+use pipe_store::{Kind, Node, Outcome, Store};
 use std::sync::Arc;
 
 struct Replay<'a> {
@@ -46,8 +46,7 @@ pub(super) fn replay(
         return Err(Error::usage(format!("the seal has no stage `{name}`"))
             .hint(suggest(name, tasks.iter().map(|sealed| &sealed.task.stage))));
     }
-    let scratch =
-        tempfile::Builder::new().prefix("pipe-verify").tempdir().at("write in", &std::env::temp_dir())?;
+    let scratch = crate::execute::replay_folder(&project.root)?;
     let store = Arc::new(Store::scratch(scratch.path(), seal.store.clone())?);
     if !seal.thin {
         check_in_place(project, seal, &store, &chosen)?;

@@ -83,10 +83,8 @@ impl Store {
             self.adopt_lines(lines.clone(), &remote.place("ledgers"))?;
             None
         } else {
-            let folder = tempfile::Builder::new()
-                .prefix("pipe-remote")
-                .tempdir()
-                .at("write in", &std::env::temp_dir())?;
+            let parent = std::env::temp_dir();
+            let folder = crate::temporary_folder(&parent, "pipe-remote").at("write in", &parent)?;
             Some((Box::new(Store::open(folder.path(), Access::Write)?), folder))
         };
         self.link = Some(Link { remote, receipts, listed, lines, cache });
