@@ -70,6 +70,16 @@ fn a_value_arrives_exactly_and_never_runs() {
 }
 
 #[test]
+fn a_number_is_no_file_descriptor_and_text_is_no_expression() {
+    let project = Project::new(
+        "params.n = '1'\nstage.s = { run = 'echo $(({{ params.n }} + 1)) {{ params.n }}>o', outputs.o = 'o' }",
+    );
+    project.ran("");
+    assert_eq!(project.read("outputs/p/s/o"), "2 1\n");
+    project.pipe("run p.toml --set n=HOME").exits(2).says("p.toml:2").says("give a decimal number");
+}
+
+#[test]
 fn parameters_merge_from_a_file_the_manifest_a_profile_and_the_command_line() {
     let project = Project::new(
         "\u{feff}params_from = 'params.yaml'\r\ninclude = ['base.toml']\r\nparams.t.b = 2\r\nprofile.big.t.c = 3\r\n\

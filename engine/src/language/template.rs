@@ -1,6 +1,6 @@
 //! Strings with `{{ EXPR }}` in them. Substitution is one pass.
 
-use super::shell::Shell;
+use super::shell::Script;
 use super::{Expr, ExprError, Path, Scope, Value};
 
 pub(crate) struct Template<'a> {
@@ -67,18 +67,14 @@ impl<'a> Template<'a> {
 
     /// A script for bash, in which no value can run as code.
     pub fn script(&self, scope: &Scope) -> Result<String, ExprError> {
-        let mut shell = Shell::default();
-        for (literal, expr) in &self.pieces {
-            shell.code(literal);
-            shell.data(&self.items(expr, scope)?).map_err(|place| {
-                ExprError::new(
-                    &expr.at,
-                    format!("this value has special characters, and cannot stand {place}"),
-                )
-                .hint("hand it over in `env`, and write \"$NAME\" here")
-            })?;
+        let mut script = Script::default();
+        for (index, (literal, expr)) in self.pieces.iter().enumerate() {
+            let next = self.pieces.get(index + 1).map_or(self.tail, |(literal, _)| literal);
+            script.code(literal);
+            script.data(self.items(expr, scope)?, &expr.at, next);
         }
-        Ok(shell.finish(self.tail))
+        script.code(self.tail);
+        script.finish()
     }
 
     fn items(&self, expr: &Expr, scope: &Scope) -> Result<Vec<String>, ExprError> {

@@ -123,35 +123,6 @@ fn templates_keep_types_and_substitute_once() {
     assert_eq!(value("${#a[@]} {{x}} {{{ r.n }}} {{ '}}' }}"), r#""${#a[@]} {{ r.n }} {3} }}""#);
 }
 
-#[test]
-fn a_value_reaches_bash_exactly_or_is_refused() {
-    let always = [
-        "printf %s {{ x }}",
-        "printf %s '{{ x }}'",
-        "printf %s \"{{ x }}\"",
-        "# it's {{ x }}\nv=$(printf %s. \"{{ x }}\"); printf %s \"${v%.}\"",
-        ": <<'END'\nit's\nEND\n: $((1 + (2))) \"${HOME:-a}\"; printf %s {{ x }}",
-    ];
-    let only_plain = [
-        "head -c -1 <<END\n{{ x }}\nEND",
-        "printf %s \"`printf %s {{ x }}`\"",
-        "printf %s \"${u:-{{ x }}}\"",
-    ];
-    for value in
-        ["a-1.5/b", "it's", "a b", "$(exit 1)", "`x`", "\"", "\\", "{{ x }}", "a\nEND\nb", "", "*", "é!"]
-    {
-        for script in always.iter().chain(&only_plain) {
-            let Ok(code) = Template::parse(script).unwrap().script(&scope(Value::Text(value.to_owned())))
-            else {
-                assert!(only_plain.contains(script) && value != "a-1.5/b", "{value:?} in {script}");
-                continue;
-            };
-            let output = std::process::Command::new("bash").args(["-euc", &code]).output().unwrap();
-            assert_eq!(String::from_utf8_lossy(&output.stdout), value, "{code}");
-        }
-    }
-}
-
 proptest! {
     #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
