@@ -12,7 +12,7 @@ mod template;
 mod value;
 
 pub(crate) use eval::Scope;
-pub(crate) use number::TOO_LARGE;
+pub(crate) use number::{TOO_LARGE, with_rounded_integers};
 pub(crate) use reference::{Reference, quote_cell_value};
 pub(crate) use syntax::{Expr, Path};
 pub(crate) use template::Template;

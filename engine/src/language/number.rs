@@ -54,3 +54,19 @@ impl Value {
         }
     }
 }
+
+/// A decision as format 1 wrote it, where an integer above 2^63 was recorded as the nearest float. Only the
+/// recorded values change, so a verdict that rested on the rounding is not given again.
+pub(crate) fn with_rounded_integers(decision: &[u8]) -> Vec<u8> {
+    fn round(value: &mut serde_json::Value) {
+        match value {
+            serde_json::Value::Array(items) => items.iter_mut().for_each(round),
+            serde_json::Value::Object(fields) => fields.values_mut().for_each(round),
+            _ if value.is_u64() && !value.is_i64() => *value = value.as_f64().into(),
+            _ => {}
+        }
+    }
+    let Ok(mut document) = serde_json::from_slice(decision) else { return decision.to_vec() };
+    round(&mut document);
+    format!("{document:#}\n").into_bytes()
+}

@@ -85,6 +85,13 @@ fn integers_are_exact_to_the_limit_and_refused_beyond_it() {
 }
 
 #[test]
+fn an_old_decision_held_floats_for_large_integers() {
+    let rounded = with_rounded_integers(br#"{"v": [18446744073709551615, 9223372036854775807]}"#);
+    let expected = "{\n  \"v\": [\n    1.8446744073709552e+19,\n    9223372036854775807\n  ]\n}\n";
+    assert_eq!(String::from_utf8(rounded).unwrap(), expected);
+}
+
+#[test]
 fn json_text_stays_text_and_a_key_is_not_repeated() {
     let json =
         r#"{"\u0000NaN": ["\u0000NaN", "\u000012", "1e5 \" 123456789012345678901", 0.12345678901234568]}"#;

@@ -142,8 +142,10 @@ impl Seal {
                     "{name} reads held-out bytes that are not here, so its verdicts are taken on trust"
                 ));
             } else if job.task.is_seal()
-                && receipt.outputs.get("decision").map(|node| node.digest)
-                    != Some(Digest::of(&judge(&self.store, &job)?))
+                && let (judged, stored) = (judge(&self.store, &job)?, receipt.outputs.get("decision"))
+                && stored.map(|node| node.digest) != Some(Digest::of(&judged))
+                && stored.map(|node| node.digest)
+                    != Some(Digest::of(&crate::language::with_rounded_integers(&judged)))
             {
                 return Err(Error::damage(format!(
                     "the gates of {name}, judged again, do not give its decision"
