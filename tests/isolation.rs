@@ -106,3 +106,25 @@ fn a_shell_opens_a_tasks_world_and_records_nothing() {
     project.pipe("shell p.toml count -- bash -c 'cat count.sh; exit 7'").exits(7).says("wc -l");
     assert_eq!(project.pipe("status p.toml --json").ok().tasks("pending"), ["count"]);
 }
+
+#[test]
+fn ctrl_c_in_a_shell_is_not_for_pipe_but_sigterm_is() {
+    use rustix::process::Signal;
+    let project = Project::sealed();
+    let wait =
+        format!("cd {}; touch up; until [ -e go ]; do sleep 0.02; done; exit 7", project.outside.display());
+    let start = || {
+        project.sh("rm -f $OUTSIDE/*").ok();
+        let shell = project.start(&format!("shell p.toml count -- bash -c '{wait}'"));
+        eventually(|| project.has("../outside/up"));
+        shell
+    };
+    let shell = start();
+    shell.signal(Signal::INT);
+    project.write("../outside/go", "");
+    shell.wait().exits(7);
+    let shell = start();
+    shell.signal(Signal::TERM);
+    shell.wait().exits(130);
+    assert!(files_under(&project.root.join(".pipe/tmp")).is_empty());
+}

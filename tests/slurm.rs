@@ -138,3 +138,11 @@ fn phase_0_gives_the_local_runs_outputs() {
     };
     assert_eq!(outputs("--executor slurm -j 1"), outputs(""));
 }
+
+#[test]
+#[ignore = "needs Slurm at SLURM_CONF"]
+fn a_warning_on_a_node_reaches_the_user() {
+    let _turn = cluster();
+    let project = Project::new("stage.s = { run = 'exec > o; sleep 600 &', outputs.o = 'o' }");
+    project.pipe(RUN).ok().says("killed while it had the output o open");
+}

@@ -39,7 +39,7 @@ fn tmpdir_is_short_and_private_however_long_the_projects_path() {
         let said = project.read(&format!("{deep}outputs/p/s/o"));
         let (path, listed) = said.split_once(' ').unwrap();
         assert!(path.len() <= 36 && listed == "t\n", "{kind}: {said}");
-        assert!(!std::path::Path::new(path).parent().unwrap().exists(), "{kind}: {path} was left");
+        assert!(std::fs::symlink_metadata(path).is_err(), "{kind}: {path} was left");
     }
 }
 

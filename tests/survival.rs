@@ -12,6 +12,7 @@ inputs.first = "first.o"
 outputs.o = "o"
 run = """
 : {{ params.input }}
+echo $TMPDIR > $OUTSIDE/tmpdir
 (setsid flock $OUTSIDE/lock sleep 600 &)
 start=$(cat $PIPE_RESUME/step || echo 0)
 for step in $(seq $((start + 1)) 10); do
@@ -33,6 +34,7 @@ fn a_killed_run_leaves_no_lock_or_orphan_and_resumes() {
         run.signal(signal);
         run.wait().exits(code);
         project.sh("flock -w 60 $OUTSIDE/lock touch $OUTSIDE/go; pipe gc").ok();
+        assert!(!project.has(project.read("../outside/tmpdir").trim()));
         assert_eq!(
             (project.ran("--set input=2"), project.read("outputs/p/count/o")),
             (vec!["count".to_owned()], "from 0\n".to_owned())
@@ -126,8 +128,8 @@ fn a_signalled_command_leaves_no_temporary_folder() {
     let project = project.with("TMPDIR", tmp.display());
     let count = || tmp.read_dir().unwrap().count();
     for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
-        // Half a bundle, so that the command is still unpacking it.
-        let _writer = project.start_sh("exec > ../slow.tar; head -c 2048 ../seal.tar; exec sleep 600");
+        // A bundle whose bytes never come, so that the command is still unpacking it.
+        let _writer = project.start_sh("exec sleep 600 > ../slow.tar");
         let command = project.start("check p.toml --seal ../slow.tar --json");
         eventually(|| !files_under(&tmp).is_empty());
         command.signal(signal);

@@ -119,7 +119,7 @@ impl Store {
     /// disk they may have to stay where they are.
     pub fn keep_work(&self, key: Key) -> PathBuf {
         let (work, failed) = (self.work_folder(key), self.failed_folder(key));
-        // A commit that failed may have moved it already.
+        // A decision has none.
         if !work.exists() {
             return failed;
         }

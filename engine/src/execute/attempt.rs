@@ -230,7 +230,7 @@ pub(crate) fn shell(host: &Host, job: &Job, lease: &Lease, command: &[OsString])
         passed.extend(std::env::var_os("TERM").map(|term| ("TERM".into(), term)));
         passed.insert("PS1".into(), format!("({}) $ ", crate::paths::escape(&job.task.name)).into());
     }
-    interrupt::catch();
+    interrupt::ignore_ctrl_c();
     let program = arguments[0].clone();
     let launch = prepare(host, &world, lease, isolation, Launch { arguments, ..Launch::default() }, passed)?;
     match launch.run(None).at("open a shell in", &world.root)? {

@@ -3,6 +3,7 @@
 use super::Host;
 use super::environment::{Variables, editable_folders};
 use super::shared::Shared;
+use super::temporary::short_link;
 use super::world::World;
 use crate::linux::{Launch, Mounts, Namespaces, Rules, SHARED_MEMORY};
 use crate::plan::PRIVATE;
@@ -71,7 +72,8 @@ impl Isolation {
         variables: &mut Variables,
     ) -> Result<()> {
         let tmp = world.seen(&world.root.join(PRIVATE).join("tmp"));
-        variables.insert("TMPDIR".into(), host.short_paths.shorten(host, tmp).into());
+        launch.link = short_link(host, &tmp);
+        variables.insert("TMPDIR".into(), launch.link.as_deref().unwrap_or(&tmp).into());
         variables.insert("PIPE_RESUME".into(), world.seen_resume().into());
         launch.folder = world.seen(&world.folder);
         match self {

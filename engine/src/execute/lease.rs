@@ -26,7 +26,8 @@ pub(super) struct Leases {
 
 impl Leases {
     pub fn new(jobs: Option<u32>) -> Self {
-        let (cpus, memory) = (jobs.unwrap_or_else(machine::cpus), machine::memory());
+        let cpus = jobs.unwrap_or_else(machine::cpus);
+        let memory = machine::memory();
         Self { cpus, memory, gpus: machine::gpus(), free_cpus: cpus, free_memory: memory }
     }
 
@@ -35,37 +36,44 @@ impl Leases {
         let never = |asked: String, has: String, hint: &str| {
             Err(Error::usage(format!("it asks for {asked}, but this machine has {has}")).hint(hint))
         };
-        match asked.cpus {
-            Some(cpus) if cpus > self.cpus && cpus > machine::cpus() => never(
-                format!("{cpus} CPUs"),
-                machine::cpus().to_string(),
-                "lower `cpus` in `resources`, or raise `-j`",
-            ),
-            _ if asked.memory > self.memory => never(
+        if let Some(cpus) = asked.cpus.filter(|&cpus| cpus > self.cpus && cpus > machine::cpus()) {
+            let hint = "lower `cpus` in `resources`, or raise `-j`";
+            return never(format!("{cpus} CPUs"), machine::cpus().to_string(), hint);
+        }
+        if asked.memory > self.memory {
+            let hint = "lower `memory` in `resources`";
+            return never(
                 format!("{} of memory", ByteSize(asked.memory)),
                 ByteSize(self.memory).to_string(),
-                "lower `memory` in `resources`",
-            ),
-            _ if asked.gpus as usize > self.gpus.len() => never(
-                format!("{} GPUs", asked.gpus),
-                self.gpus.len().to_string(),
-                "lower `gpus` in `resources`, or set CUDA_VISIBLE_DEVICES",
-            ),
-            _ => Ok(()),
+                hint,
+            );
         }
+        if asked.gpus as usize > self.gpus.len() {
+            let hint = "lower `gpus` in `resources`, or set CUDA_VISIBLE_DEVICES";
+            return never(format!("{} GPUs", asked.gpus), self.gpus.len().to_string(), hint);
+        }
+        Ok(())
     }
 
+    /// `None` while some of it is in use.
     pub fn take(&mut self, asked: &Resources, gpus: u32) -> Option<Lease> {
-        let (cpus, memory) =
-            (asked.cpus.map_or(self.cpus, |cpus| cpus.min(self.cpus)), asked.memory.min(self.memory));
-        let wanted = self.gpus.len().min(gpus as usize);
-        let left = (self.free_cpus.checked_sub(cpus)?, self.free_memory.checked_sub(memory)?);
-        let claimed = self.gpus.iter().filter_map(|name| Some((name.clone(), machine::claim_gpu(name)?)));
-        let (gpus, claims): (Vec<_>, Vec<_>) = claimed.take(wanted).unzip();
-        (gpus.len() == wanted).then(|| {
-            (self.free_cpus, self.free_memory) = left;
-            Lease { cpus, memory, gpus, claims }
-        })
+        let cpus = asked.cpus.map_or(self.cpus, |cpus| cpus.min(self.cpus));
+        let memory = asked.memory.min(self.memory);
+        if cpus > self.free_cpus || memory > self.free_memory {
+            return None;
+        }
+        let mut lease = Lease { cpus, memory, ..Lease::default() };
+        let mut untried = self.gpus.iter();
+        while lease.gpus.len() < self.gpus.len().min(gpus as usize) {
+            let name = untried.next()?;
+            if let Some(claim) = machine::claim_gpu(name) {
+                lease.gpus.push(name.clone());
+                lease.claims.push(claim);
+            }
+        }
+        self.free_cpus -= cpus;
+        self.free_memory -= memory;
+        Some(lease)
     }
 
     pub fn give_back(&mut self, lease: Lease) {

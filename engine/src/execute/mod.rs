@@ -76,7 +76,6 @@ pub(crate) struct Host {
     isolation: OnceLock<Result<Isolation>>,
     environments: OnceLock<Vec<PathBuf>>,
     stat_caches: borrow::StatCaches,
-    short_paths: temporary::ShortPaths,
     lost_paths: lost::LostPaths,
 }
 
@@ -107,7 +106,6 @@ impl Host {
             isolation: OnceLock::new(),
             environments: OnceLock::new(),
             stat_caches: borrow::StatCaches::default(),
-            short_paths: temporary::ShortPaths::default(),
             lost_paths: lost::LostPaths::default(),
         };
         if wanted.is_some_and(|backend| backend != Backend::Cpu) {

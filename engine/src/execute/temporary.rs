@@ -4,44 +4,27 @@ use super::Host;
 use crate::{Error, Result};
 use pipe_store::temporary_folder;
 use rustix::fs::StatVfsMountFlags;
-use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use tempfile::TempDir;
+use std::path::Path;
+use tempfile::{TempDir, TempPath};
 
 /// A socket's path has at most 107 bytes, and libraries add up to some 70 to `TMPDIR`.
 const SHORT: usize = 36;
-const PREFIX: &str = "pipe";
-/// What the folder and a link in it add to the path of its parent.
-const ADDED: usize = "/pipeXXXXXX/9999".len();
 
-/// A folder of links, which is made when the first is needed.
-#[derive(Default)]
-pub(super) struct ShortPaths {
-    folder: OnceLock<Option<TempDir>>,
-    count: AtomicU64,
-}
-
-impl ShortPaths {
-    /// A short way to `path`. Where there is none it gives `path`, which is enough for most tasks.
-    pub fn shorten(&self, host: &Host, path: PathBuf) -> PathBuf {
-        if path.as_os_str().len() <= SHORT {
-            return path;
-        }
-        let Some(folder) = self.folder.get_or_init(|| short_folder(host)) else { return path };
-        let link = folder.path().join(format!("{:x}", self.count.fetch_add(1, Relaxed)));
-        if std::os::unix::fs::symlink(&path, &link).is_ok() { link } else { path }
+/// A link with a short path, which leads to `folder`. `None` where `folder` needs none, or there is no
+/// place for one: most tasks do without.
+pub(super) fn short_link(host: &Host, folder: &Path) -> Option<TempPath> {
+    if folder.as_os_str().len() <= SHORT {
+        return None;
     }
-}
-
-fn short_folder(host: &Host) -> Option<TempDir> {
     let is_hidden =
         |parent: &Path| host.hidden.iter().chain([&host.project]).any(|root| parent.starts_with(root));
-    [std::env::temp_dir(), "/tmp".into(), "/var/tmp".into(), "/dev/shm".into()]
+    let make_link = |link: &Path| std::os::unix::fs::symlink(folder, link);
+    let link = [std::env::temp_dir(), "/tmp".into(), "/var/tmp".into(), "/dev/shm".into()]
         .into_iter()
         .filter_map(|parent| parent.canonicalize().ok())
-        .filter(|parent| parent.as_os_str().len() + ADDED <= SHORT && !is_hidden(parent))
-        .find_map(|parent| temporary_folder(&parent, PREFIX).ok())
+        .filter(|parent| parent.as_os_str().len() + "/pipe-XXXXXX".len() <= SHORT && !is_hidden(parent))
+        .find_map(|parent| tempfile::Builder::new().prefix("pipe-").make_in(parent, make_link).ok())?;
+    Some(link.into_temp_path())
 }
 
 /// A folder for a replay's store. Tasks run their own scripts from it, so it must allow that.

@@ -70,6 +70,12 @@ pub(crate) fn catch() {
     SIGNALS.into_iter().filter(|&signal| signal != libc::SIGHUP || !is_ignored(signal)).for_each(install);
 }
 
+/// From here on, Ctrl-C is for the task that has the terminal.
+pub(crate) fn ignore_ctrl_c() {
+    // SAFETY: no handler is involved.
+    unsafe { libc::signal(libc::SIGINT, libc::SIG_IGN) };
+}
+
 /// Asks for a stop, as a signal would.
 pub(crate) fn raise() {
     RAISED.store(true, SeqCst);

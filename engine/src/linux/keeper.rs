@@ -18,6 +18,8 @@ use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 pub(super) struct Orders {
     pub steps: Vec<Step>,
     pub folder: CString,
+    /// To remove at the end.
+    pub link: Option<CString>,
     /// The paths at which to try the program.
     pub programs: Vec<CString>,
     pub arguments: Vec<*const c_char>,
@@ -72,6 +74,9 @@ pub(super) extern "C" fn keep(orders: *mut c_void) -> c_int {
     match start(orders) {
         Ok((task, deaths)) => watch(orders, task, deaths),
         Err(errno) => return orders.fail(STARTING, errno),
+    }
+    if let Some(link) = &orders.link {
+        let _ = rustix::fs::unlink(link.as_c_str());
     }
     0
 }

@@ -38,6 +38,8 @@ pub(crate) struct Launch<'a> {
     pub output: Option<BorrowedFd<'a>>,
     /// Locks to hold for as long as any process of the task lives.
     pub locks: Vec<BorrowedFd<'a>>,
+    /// A link that goes when the task does, even if this process is killed.
+    pub link: Option<tempfile::TempPath>,
     pub timeout: Option<Duration>,
     /// With none, every process that outlives the command is killed at once.
     pub drain: Option<Drain>,
@@ -83,6 +85,7 @@ impl Launch<'_> {
         let orders = Orders {
             steps,
             folder: c_path(&self.folder),
+            link: self.link.as_deref().map(c_path),
             programs: self.programs(),
             arguments: pointers(&arguments),
             environment: pointers(&environment),

@@ -69,11 +69,22 @@ pub fn script(folder: &Path) -> Result<Vec<u8>> {
     Ok([b"#!/bin/sh\nexec ", &command[..], b"\n"].concat())
 }
 
+#[derive(Serialize, Deserialize)]
+struct Failure {
+    cause: Cause,
+    message: String,
+    hint: String,
+}
+
 /// Why a job says that it failed.
 pub fn failure(folder: &Path, index: usize) -> Option<Error> {
-    let (cause, message, hint): (Cause, String, String) =
-        read(&folder.join(format!("{index}.failed"))).ok()?;
+    let Failure { cause, message, hint } = read(&folder.join(format!("{index}.failed"))).ok()?;
     Some(Error::new(cause, message).hint(hint))
+}
+
+/// What `pipe` and Slurm printed in a job. The task's own log is in its receipt.
+pub fn output(folder: &Path, index: usize) -> Option<String> {
+    fs::read_to_string(folder.join(format!("{index}.out"))).ok()
 }
 
 /// Runs one job of the batch in `folder`, and records its result.
@@ -82,15 +93,16 @@ pub fn run_job(builtins: Builtins, folder: &Path) -> Result<()> {
         .ok()
         .filter(|_| folder.join("1.job").exists())
         .unwrap_or("0".to_owned());
-    work(builtins, folder, &index).inspect_err(|error| {
+    crate::catch_panic(|| work(builtins, folder, &index)).inspect_err(|error| {
         let hint = miette::Diagnostic::help(error).map(|hint| hint.to_string()).unwrap_or_default();
-        let _ = write(&folder.join(format!("{index}.failed")), &(error.cause(), error.to_string(), hint));
+        let failure = Failure { cause: error.cause(), message: error.to_string(), hint };
+        let _ = write(&folder.join(format!("{index}.failed")), &failure);
     })
 }
 
 fn work(builtins: Builtins, folder: &Path, index: &str) -> Result<()> {
-    let (setting, mut job): (Setting, Job) =
-        (read(&folder.join("setting"))?, read(&folder.join(format!("{index}.job")))?);
+    let setting: Setting = read(&folder.join("setting"))?;
+    let mut job: Job = read(&folder.join(format!("{index}.job")))?;
     // The driver retries, so that each attempt has the whole time limit, and may get another node.
     Arc::make_mut(&mut job.task).retries = 0;
     let variable = |name| std::env::var(name).unwrap_or_default();
@@ -113,7 +125,8 @@ fn work(builtins: Builtins, folder: &Path, index: &str) -> Result<()> {
     let project = Project { root: setting.project, store: setting.store, builtins, remote: None };
     let store = project.open(Access::Write)?;
     let host = Host::new(&project, store.clone(), &setting.sources, device)?;
-    let (began, pause) = (Instant::now(), || std::thread::sleep(Duration::from_millis(200)));
+    let began = Instant::now();
+    let pause = || std::thread::sleep(Duration::from_millis(200));
     let lacks = |node| !store.has_whole(node).unwrap_or(true);
     while job.stored_inputs().chain(job.bound.files.iter().map(|(_, node)| node)).any(lacks)
         && began.elapsed() < super::LAG

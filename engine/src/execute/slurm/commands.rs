@@ -16,8 +16,35 @@ pub struct Listed {
     pub reason: String,
 }
 
-/// By batch and index.
-pub type Listing = HashMap<(String, usize), Listed>;
+/// Which job of which batch.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Slot {
+    pub batch: String,
+    pub index: usize,
+}
+
+#[derive(Default)]
+pub struct Listing {
+    jobs: HashMap<Slot, Listed>,
+    /// By batch. The part of an array that was cancelled before it started may stay one row, with a range
+    /// or no index.
+    remainders: HashMap<String, Listed>,
+}
+
+impl Listing {
+    /// The job's own row.
+    pub fn job(&self, slot: &Slot) -> Option<&Listed> {
+        self.jobs.get(slot)
+    }
+
+    pub fn job_or_remainder(&self, slot: &Slot) -> Option<&Listed> {
+        self.job(slot).or_else(|| self.remainders.get(&slot.batch))
+    }
+
+    pub fn has_batch(&self, batch: &str) -> bool {
+        self.remainders.contains_key(batch) || self.jobs.keys().any(|slot| slot.batch == batch)
+    }
+}
 
 /// Reasons for waiting that no amount of it cures.
 const HOPELESS: [&str; 9] = [
@@ -79,7 +106,8 @@ fn call(command: &mut Command, input: &[u8]) -> Result<String> {
 
 /// What `sbatch` is asked for a task. One that asks for every CPU gets `all_cpus`, or else a whole node.
 pub fn request(task: &Task, all_cpus: Option<u32>, least_gpus: u32) -> Vec<String> {
-    let (asked, gpus) = (&task.resources, task.resources.gpus.max(least_gpus));
+    let asked = &task.resources;
+    let gpus = asked.gpus.max(least_gpus);
     let mut options = vec![
         asked.cpus.or(all_cpus).map_or("--exclusive".to_owned(), |cpus| format!("--cpus-per-task={cpus}")),
     ];
@@ -127,13 +155,14 @@ pub fn list<'a>(batches: impl Iterator<Item = &'a String>) -> Result<Listing> {
         text.lines().filter_map(|line| line.trim().splitn(5, '|').collect_tuple())
     {
         let listed = Listed { id: id.to_owned(), state: state.to_owned(), reason: reason.to_owned() };
-        // The part of an array that was cancelled before it started may stay one row, with a range or no index.
-        let index = index.parse().unwrap_or(if id.contains('_') || listed.stopped().is_some() {
-            usize::MAX
-        } else {
-            0
-        });
-        listing.insert((batch.to_owned(), index), listed);
+        let batch = batch.to_owned();
+        match index.parse() {
+            Ok(index) => listing.jobs.insert(Slot { batch, index }, listed),
+            Err(_) if id.contains('_') || listed.stopped().is_some() => {
+                listing.remainders.insert(batch, listed)
+            }
+            Err(_) => listing.jobs.insert(Slot { batch, index: 0 }, listed),
+        };
     }
     Ok(listing)
 }

@@ -13,7 +13,7 @@ use crate::linux::interrupt;
 use crate::plan::{Source, Task};
 use crate::{Cause, Error, Result, RunOptions};
 use batch::Setting;
-use commands::{Listed, Listing};
+use commands::{Listed, Listing, Slot};
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use pipe_builtin::Backend;
@@ -41,10 +41,17 @@ struct Ticket {
 
 struct Watched {
     ticket: Ticket,
-    /// Its batch and its index there.
-    place: (String, usize),
+    slot: Slot,
     /// When it was first seen to have ended with nothing to show.
     silent: Option<Instant>,
+}
+
+/// What is to become of the jobs that have not started.
+#[derive(Clone, Copy, PartialEq)]
+enum Unstarted {
+    Wanted,
+    ToCancel,
+    Cancelled,
 }
 
 pub(crate) struct Slurm {
@@ -58,10 +65,11 @@ pub(crate) struct Slurm {
     unsent: Vec<Ticket>,
     watched: Vec<Watched>,
     /// The live jobs of earlier drivers. `None` until they are first needed.
-    inherited: Option<HashMap<Key, (String, usize)>>,
+    inherited: Option<HashMap<Key, Slot>>,
+    /// The batches that this driver sent, and is to remove.
     own: HashSet<String>,
-    /// Whether jobs that have not started are no longer wanted, and whether Slurm has been told.
-    withdrawn: Option<bool>,
+    unstarted: Unstarted,
+    /// The reasons for waiting, and the jobs' warnings, that the user has been told of.
     told: HashSet<String>,
     changed: Instant,
     polled: Instant,
@@ -70,8 +78,8 @@ pub(crate) struct Slurm {
 
 impl Slurm {
     pub fn new(host: Arc<Host>, sources: &[Source], options: &RunOptions) -> Result<Self> {
-        let (store, now) = (host.store.root().to_owned(), Instant::now());
-        let (unsent, watched, inherited, own, withdrawn, told) = Default::default();
+        let store = host.store.root().to_owned();
+        let now = Instant::now();
         Ok(Self {
             local: Local::new(host.clone(), None)?,
             root: store.join("slurm"),
@@ -87,18 +95,23 @@ impl Slurm {
             polled: now,
             answered: now,
             host,
-            unsent,
-            watched,
-            inherited,
-            own,
-            withdrawn,
-            told,
+            unsent: Vec::new(),
+            watched: Vec::new(),
+            inherited: None,
+            own: HashSet::default(),
+            unstarted: Unstarted::Wanted,
+            told: HashSet::default(),
         })
     }
 
+    fn is_withdrawn(&self) -> bool {
+        self.unstarted != Unstarted::Wanted
+    }
+
     /// Finds the jobs that earlier drivers left alive, and drops the batches that have none.
-    fn inherit(&self) -> Result<HashMap<Key, (String, usize)>> {
-        let (batches, mut live) = (batch::existing(&self.root), HashMap::default());
+    fn inherit(&self) -> Result<HashMap<Key, Slot>> {
+        let batches = batch::existing(&self.root);
+        let mut live = HashMap::default();
         let was_sent: Vec<bool> =
             batches.iter().map(|(name, _)| self.root.join(name).join("sent").exists()).collect();
         let listing = if batches.is_empty() {
@@ -107,15 +120,16 @@ impl Slurm {
             commands::list(batches.iter().map(|(name, _)| name))?
         };
         for ((name, keys), was_sent) in batches.into_iter().zip(was_sent) {
-            let places = keys.into_iter().enumerate().map(|(index, key)| (key, (name.clone(), index)));
-            let alive = places
-                .filter(|(_, place)| listing.get(place).is_some_and(|listed| !listed.has_ended()))
-                .collect_vec();
+            for (index, key) in keys.into_iter().enumerate() {
+                let slot = Slot { batch: name.clone(), index };
+                if listing.job(&slot).is_some_and(|listed| !listed.has_ended()) {
+                    live.insert(key, slot);
+                }
+            }
             // While Slurm remembers a job, its own driver may yet ask why it failed.
-            if was_sent && !listing.keys().any(|(batch, _)| *batch == name) {
+            if was_sent && !listing.has_batch(&name) {
                 let _ = remove(&self.root.join(&name));
             }
-            live.extend(alive);
         }
         Ok(live)
     }
@@ -127,9 +141,9 @@ impl Slurm {
         }
         let mut groups = indexmap::IndexMap::<Vec<String>, Vec<Ticket>>::new();
         for ticket in std::mem::take(&mut self.unsent) {
-            if let Some(place) = self.inherited.as_mut().and_then(|live| live.remove(&ticket.job.key)) {
+            if let Some(slot) = self.inherited.as_mut().and_then(|live| live.remove(&ticket.job.key)) {
                 tracing::info!("taking up {}, which is already on the cluster", ticket.job.task.name);
-                self.watched.push(Watched { ticket, place, silent: None });
+                self.watched.push(Watched { ticket, slot, silent: None });
             } else if let Err(error) = self.host.store.fetch(ticket.job.stored_inputs()) {
                 ended.push((ticket.number, Err(error.into())));
             } else {
@@ -151,11 +165,11 @@ impl Slurm {
                 )?;
                 let folder = self.root.join(&name);
                 let sent = commands::submit(&folder, &name, count, &request, &batch::script(&folder)?);
-                let _ = if sent.is_ok() {
-                    std::fs::write(folder.join("sent"), "").is_ok()
+                if sent.is_ok() {
+                    let _ = std::fs::write(folder.join("sent"), "");
                 } else {
-                    remove(&folder).is_ok()
-                };
+                    let _ = remove(&folder);
+                }
                 match sent {
                     Err(error) if count > 1 && error.to_string().contains("Invalid job array") => {
                         self.array = count / 2
@@ -164,21 +178,25 @@ impl Slurm {
                         ended.extend(tickets.drain(..).map(|ticket| (ticket.number, Err(error.clone()))))
                     }
                     Ok(()) => {
-                        let watch =
-                            |(index, ticket)| Watched { ticket, place: (name.clone(), index), silent: None };
+                        let watch = |(index, ticket)| Watched {
+                            ticket,
+                            slot: Slot { batch: name.clone(), index },
+                            silent: None,
+                        };
                         self.watched.extend(tickets.drain(..count).enumerate().map(watch));
                         self.own.insert(name);
                     }
                 }
             }
         }
-        (self.changed, self.answered) = (Instant::now(), Instant::now());
+        self.changed = Instant::now();
+        self.answered = self.changed;
         Ok(())
     }
 
     fn poll(&mut self, ended: &mut Ended) -> Result<()> {
         self.polled = Instant::now();
-        let listing = match commands::list(self.watched.iter().map(|watched| &watched.place.0)) {
+        let listing = match commands::list(self.watched.iter().map(|watched| &watched.slot.batch)) {
             Ok(listing) => listing,
             Err(error) if self.answered.elapsed() < OUTAGE && !interrupt::is_raised() => {
                 tracing::warn!("{error}; trying again");
@@ -198,7 +216,7 @@ impl Slurm {
         let ids = |wanted: &dyn Fn(&Listed) -> bool| {
             self.watched
                 .iter()
-                .filter_map(|w| listing.get(&w.place))
+                .filter_map(|w| listing.job(&w.slot))
                 .filter(|job| wanted(job))
                 .map(|job| job.id.as_str())
                 .collect_vec()
@@ -209,17 +227,18 @@ impl Slurm {
             ended.extend(self.watched.drain(..).map(|watched| (watched.ticket.number, interrupted())));
             return cancelled;
         }
-        let withdraws = self.withdrawn == Some(false);
+        let withdraws = self.unstarted == Unstarted::ToCancel;
         if let Err(error) =
             commands::cancel(&ids(&|job| job.is_hopeless() || withdraws && job.state == "PENDING"), true)
         {
             tracing::warn!("{error}");
         }
-        self.withdrawn = self.withdrawn.map(|_| true);
+        if withdraws {
+            self.unstarted = Unstarted::Cancelled;
+        }
 
         for mut watched in std::mem::take(&mut self.watched) {
-            let listed =
-                listing.get(&watched.place).or_else(|| listing.get(&(watched.place.0.clone(), usize::MAX)));
+            let listed = listing.job_or_remainder(&watched.slot);
             let Some(outcome) = self.outcome(&mut watched, listed) else {
                 self.watched.push(watched);
                 continue;
@@ -227,7 +246,7 @@ impl Slurm {
             self.changed = Instant::now();
             let Watched { mut ticket, .. } = watched;
             let may_retry =
-                ticket.retries > 0 && self.withdrawn.is_none() && !listed.is_some_and(Listed::is_hopeless);
+                ticket.retries > 0 && !self.is_withdrawn() && !listed.is_some_and(Listed::is_hopeless);
             match outcome {
                 Err(error) if error.cause() == Cause::Failure && may_retry => {
                     tracing::warn!(
@@ -241,14 +260,26 @@ impl Slurm {
                 outcome => ended.push((ticket.number, outcome)),
             }
         }
-        let busy: HashSet<&String> = self.watched.iter().map(|watched| &watched.place.0).collect();
+        let busy: HashSet<&String> = self.watched.iter().map(|watched| &watched.slot.batch).collect();
         self.own.retain(|name| busy.contains(name) || remove(&self.root.join(name)).is_err());
         Ok(())
     }
 
+    /// Logs the warnings of a job that succeeded, which would otherwise go with its batch. Every job of an
+    /// array may give the same one.
+    fn repeat_warnings(&mut self, output: &str) {
+        for warning in output.lines().filter_map(|line| line.trim_start().strip_prefix("WARN ")) {
+            if self.told.insert(warning.to_owned()) {
+                tracing::warn!("{warning}");
+            }
+        }
+    }
+
     /// `None` while there is more to wait for.
     fn outcome(&mut self, watched: &mut Watched, listed: Option<&Listed>) -> Option<Result<Performed>> {
-        let (folder, index, job) = (self.root.join(&watched.place.0), watched.place.1, &watched.ticket.job);
+        let folder = self.root.join(&watched.slot.batch);
+        let index = watched.slot.index;
+        let job = &watched.ticket.job;
         if let Some(job) = listed.filter(|job| job.is_hopeless()) {
             let error = Error::failure(format!("Slurm can never start job {}: {}", job.id, job.reason));
             return Some(Err(
@@ -261,14 +292,15 @@ impl Slurm {
             }
             return None;
         }
+        let output = batch::output(&folder, index);
         if let Some(result) = stored_result(&self.host.store, &self.host.ledger, job.key).transpose() {
+            self.repeat_warnings(output.as_deref().unwrap_or_default());
             return Some(result.map(|outcome| Performed { outcome, ran: true }));
         }
         let id = listed.map_or("its Slurm job".to_owned(), |job| format!("Slurm job {}", job.id));
-        let output = std::fs::read_to_string(folder.join(format!("{index}.out"))).ok();
         match listed.and_then(|job| Some((job.stopped()?, &job.state))) {
-            Some((_, state)) if state == "CANCELLED" && self.withdrawn.is_some() => {
-                return Some(Err(Error::new(Cause::Interrupted, "it was withdrawn")));
+            Some((_, state)) if state == "CANCELLED" && self.is_withdrawn() => {
+                return Some(Err(withdrawn()));
             }
             Some((why, state)) => return Some(Err(Error::failure(format!("{id} {why} ({state})")))),
             None => {}
@@ -281,9 +313,7 @@ impl Slurm {
                 Some(Err(Error::failure(format!("{id} was stopped by a signal"))))
             }
             (Some(error), _) => Some(Err(error)),
-            (None, None) if self.withdrawn.is_some() => {
-                Some(Err(Error::new(Cause::Interrupted, "it was withdrawn")))
-            }
+            (None, None) if self.is_withdrawn() => Some(Err(withdrawn())),
             (None, state) if patient && (state != Some("FAILED") || output.is_none()) => None,
             (None, state) => {
                 let said = output
@@ -304,6 +334,10 @@ impl Slurm {
     }
 }
 
+fn withdrawn() -> Error {
+    Error::new(Cause::Interrupted, "it was withdrawn")
+}
+
 impl Executor for Slurm {
     /// The cluster judges what it can give.
     fn admit(&self, _: &Task) -> Result<()> {
@@ -319,17 +353,15 @@ impl Executor for Slurm {
     }
 
     fn withdraw(&mut self) {
-        self.withdrawn.get_or_insert(false);
+        if !self.is_withdrawn() {
+            self.unstarted = Unstarted::ToCancel;
+        }
     }
 
     fn wait(&mut self) -> Result<Ended> {
         let mut ended = Vec::new();
-        if self.withdrawn.is_some() {
-            ended.extend(
-                self.unsent
-                    .drain(..)
-                    .map(|ticket| (ticket.number, Err(Error::new(Cause::Interrupted, "it was withdrawn")))),
-            );
+        if self.is_withdrawn() {
+            ended.extend(self.unsent.drain(..).map(|ticket| (ticket.number, Err(withdrawn()))));
         } else if !self.unsent.is_empty() {
             let numbers = self.unsent.iter().map(|ticket| ticket.number).collect_vec();
             if let Err(error) = self.send(&mut ended) {
