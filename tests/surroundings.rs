@@ -109,6 +109,18 @@ fn nor_does_one_that_an_earlier_release_stored() {
 }
 
 #[test]
+fn nor_does_a_stored_index_beside_data_in_place() {
+    let more = "inputs = { d = 'd', i = 'i' }\n[source]\nd = { path = 'd', snapshot = false }\ni.path = 'i'";
+    for kind in kinds() {
+        let project =
+            task("stat -c %Y {{ inputs.d }}/* {{ inputs.i }} > o", more).with("PIPE_ISOLATION", kind);
+        project.sh("mkdir d; touch -d @1500000000 d/a; touch -d @1400000000 d/b; echo index > i").ok();
+        project.ran("");
+        assert_eq!(project.read("outputs/p/s/o"), "1500000000\n1400000000\n1500000000\n", "{kind}");
+    }
+}
+
+#[test]
 fn a_script_of_any_length_runs_and_stops_at_its_first_failure() {
     let script = format!("n=0\n{}echo $n > o", "n=$((n + 1))\n".repeat(20_000));
     for kind in kinds() {

@@ -28,6 +28,11 @@ impl Stat {
         (self.0[3], self.0[4])
     }
 
+    pub fn modified(&self) -> SystemTime {
+        // A time before 1970 counts as 1970.
+        SystemTime::UNIX_EPOCH + Duration::from_nanos((self.0[1] as i64).max(0) as u64)
+    }
+
     /// Whether a write after `now` is sure to show. One within the same tick of the file system's
     /// clock would not, and a whole-second ctime marks a coarse clock.
     fn is_settled(&self, now: SystemTime) -> bool {

@@ -10,6 +10,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
 
 /// Each source's stat cache, which is read once however many tasks use the source.
 #[derive(Default)]
@@ -77,6 +78,11 @@ impl<'a> Loan<'a> {
         lender.lend(node, &source.path_of(&source.inside), place)?;
         let borrowed = lender.borrowed;
         Ok(Self { source, cache, part, before, borrowed })
+    }
+
+    /// When the newest of its files was written.
+    pub fn modified(&self) -> Option<SystemTime> {
+        self.before.scanned.files.iter().map(|found| found.stat.modified()).max()
     }
 
     /// Fails if a file has changed since the loan was made, even if it was changed back.

@@ -8,10 +8,11 @@ use crate::paths::{inner, lies_in, normalise};
 use crate::plan::{INPUTS, PRIVATE};
 use crate::{Error, Result};
 use itertools::Itertools;
-use pipe_store::{AtPath, Placement, SMALL, Store, remove};
+use pipe_store::{AtPath, Entry, Node, Placement, SMALL, Store, remove};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 use walkdir::WalkDir;
 
 pub(super) struct World<'a> {
@@ -74,6 +75,21 @@ fn position(job: &Job) -> Result<PathBuf> {
     Ok(inside.map_or_else(|| std::iter::repeat_n("work", ups).collect(), PathBuf::from))
 }
 
+fn is_small(store: &Store, node: &Node) -> Result<bool> {
+    let size = |(_, entry): &(String, Entry)| if let Entry::Node(file) = entry { file.size } else { 0 };
+    Ok(store.list(node)?.iter().map(size).sum::<u64>() <= SMALL)
+}
+
+/// Files in place keep their own times, so a stored index of one would look older than its data. A link
+/// to the store can have no other time, and a copy of a large input would cost too much.
+fn copy_as_of(store: &Store, node: &Node, place: &Path, time: SystemTime) -> Result<()> {
+    store.checkout(node, place, Placement::ReadOnly)?;
+    for entry in WalkDir::new(place).into_iter().flatten().filter(|entry| !entry.path_is_symlink()) {
+        fs::File::open(entry.path()).and_then(|file| file.set_modified(time)).at("write", entry.path())?;
+    }
+    Ok(())
+}
+
 impl<'a> World<'a> {
     pub fn build(
         host: &'a Host,
@@ -112,16 +128,24 @@ impl<'a> World<'a> {
         for output in task.outputs.iter().sorted_by_key(|output| output.path.len()) {
             world.clear(&world.place(&output.path)?)?;
         }
-        let placement = if isolation.mounts() { Placement::Link } else { Placement::ReadOnly };
+        let mut stored = Vec::new();
         for ((path, _), node, in_place) in itertools::izip!(task.staged(), &job.bound.inputs, &job.in_place) {
             let place = world.clear(&world.place(path)?)?;
             match in_place {
                 Some(source) => world.loans.push(Loan::new(host, source, node, &place, isolation)?),
-                None => store.checkout(node, &place, placement)?,
+                None => stored.push((node, place.clone())),
             }
             let root = if lies_in(path, INPUTS) { world.folder.join(INPUTS) } else { place };
             if !world.input_roots.contains(&root) {
                 world.input_roots.push(root);
+            }
+        }
+        let newest_in_place = world.loans.iter().filter_map(Loan::modified).max();
+        let placement = if isolation.mounts() { Placement::Link } else { Placement::ReadOnly };
+        for (node, place) in stored {
+            match newest_in_place {
+                Some(time) if is_small(store, node)? => copy_as_of(store, node, &place, time)?,
+                _ => store.checkout(node, &place, placement)?,
             }
         }
         world.shared = shared::lay_out(host, &world, isolation)?;
