@@ -48,6 +48,9 @@ pub enum Command {
         /// Let a frozen definition read its holdouts, which spends them
         #[arg(long)]
         open_holdout: bool,
+        /// Try the pipeline with REF in a holdout's place, as in raw.holdout=raw/val, and seal nothing
+        #[arg(long, value_name = "NAME.holdout=REF", value_parser = pair::<String>, conflicts_with_all = ["open_holdout", "outputs"])]
+        rehearse: Vec<(String, String)>,
         /// Where to show the outputs [default: outputs in the project folder]
         #[arg(long, value_name = "DIR")]
         outputs: Option<PathBuf>,
@@ -99,7 +102,7 @@ pub enum Command {
         /// Every seal in the store
         #[arg(long, conflicts_with = "seal")]
         all: bool,
-        /// Only hash, derive the keys and judge the gates
+        /// Only hash, derive what the seal states and judge the gates
         #[arg(long, conflicts_with = "end_to_end")]
         no_replay: bool,
         /// Replay only this stage
@@ -317,7 +320,7 @@ pub struct Pipeline {
 pub struct Targeted {
     #[command(flatten)]
     pipeline: Pipeline,
-    /// Stages or tasks [default: the stages that nothing refers to]
+    /// Stages or tasks [default: the seals, and the stages that nothing refers to]
     targets: Vec<String>,
 }
 

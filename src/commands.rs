@@ -9,7 +9,7 @@ use clap::CommandFactory;
 use pipe_engine::{
     Builtins, Cause, Check, Collect, Error, Export, Project, Registration, Result, RunOptions, RunReport,
 };
-use pipe_engine::{SealReport, Shown, Trust, Verified, VerifyOptions};
+use pipe_engine::{Rehearsal, Replayed, SealReport, Shown, Trust, Verdict, Verified, VerifyOptions};
 use serde_json::json;
 
 pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
@@ -24,6 +24,7 @@ pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
             keep_going,
             fresh,
             open_holdout,
+            rehearse,
             outputs,
             executor,
             slurm_arg,
@@ -41,7 +42,11 @@ pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
                 outputs,
                 slurm: (executor == Executor::Slurm).then_some(slurm_arg),
             };
-            ran(project.run(&pipeline.request(), &options, observe)?)
+            if rehearse.is_empty() {
+                ran(project.run(&pipeline.request(), &options, observe)?)
+            } else {
+                rehearsed(project.rehearse(&pipeline.request(), &options, &rehearse, observe)?)
+            }
         }
         Command::Status { pipeline, .. } => {
             let tasks = project.status(&pipeline.request(), observe)?;
@@ -195,7 +200,18 @@ fn failed_seal(seals: &[SealReport]) -> Option<String> {
 
 fn ran(report: RunReport) -> Answer {
     let (error, failed) = (report.error.clone(), failed_seal(&report.seals));
-    let answer = Answer::new(text::run(&report), report);
+    run_ending(Answer::new(text::run(&report), report), error, failed)
+}
+
+fn rehearsed(rehearsal: Rehearsal) -> Answer {
+    let failed = rehearsal.rehearsed.iter().find(|seal| seal.verdict != Verdict::Pass);
+    let failed = failed.map(|seal| format!("the gates of `{}` do not pass in this rehearsal", seal.stage));
+    let error = rehearsal.run.error.clone();
+    run_ending(Answer::new(text::rehearsal(&rehearsal), rehearsal), error, failed)
+}
+
+/// `failed` says which gates do not pass.
+fn run_ending(answer: Answer, error: Option<Error>, failed: Option<String>) -> Answer {
     match (error, failed) {
         (Some(error), _) if error.cause() != Cause::Interrupted => answer.having_failed(&error),
         (Some(error), _) => answer.failing(&error),
@@ -219,23 +235,33 @@ fn problem(check: &Check, preregistered: bool) -> Option<(Exit, String)> {
 }
 
 fn verified(seals: Vec<Verified>) -> Answer {
-    let why = |seal: &Verified| {
-        let differing = seal
-            .tasks
-            .iter()
-            .filter(|task| !task.differences.is_empty())
-            .map(|task| task.name.as_str())
-            .take(10);
-        let differs = || {
-            format!(
-                "the seal {} does not reproduce: {}",
-                seal.id.short(),
-                differing.collect::<Vec<_>>().join(", ")
-            )
+    let (mut damage, mut unstarted) = (Vec::new(), Vec::new());
+    for seal in &seals {
+        let names = |is: fn(&Replayed) -> bool| {
+            seal.tasks
+                .iter()
+                .filter(|task| is(task))
+                .map(|task| task.name.as_str())
+                .take(10)
+                .collect::<Vec<_>>()
+                .join(", ")
         };
-        seal.damage.clone().unwrap_or_else(differs)
-    };
-    let failures: Vec<String> = seals.iter().filter(|seal| !seal.reproduced).map(why).collect();
+        let (differing, not_replayed) =
+            (names(|task| !task.differences.is_empty()), names(|task| task.not_replayed.is_some()));
+        damage.extend(seal.damage.clone());
+        if !differing.is_empty() {
+            damage.push(format!("the seal {} does not reproduce: {differing}", seal.id.short()));
+        } else if !not_replayed.is_empty() {
+            unstarted
+                .push(format!("tasks of the seal {} could not start here: {not_replayed}", seal.id.short()));
+        }
+    }
     let answer = Answer::new(seals.iter().map(text::verified).collect(), json!({ "seals": seals }));
-    if failures.is_empty() { answer } else { answer.failing(&Error::damage(failures.join("\n"))) }
+    if !damage.is_empty() {
+        answer.failing(&Error::damage(damage.join("\n")))
+    } else if !unstarted.is_empty() {
+        answer.failing(&Error::failure(unstarted.join("\n")).hint("provide what they lack, and verify again"))
+    } else {
+        answer
+    }
 }

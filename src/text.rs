@@ -5,7 +5,7 @@ use crate::escape::one_line;
 use pipe_engine::{
     Change, Check, Comparison, Drawing, GateReport, Grade, History, RunReport, SealReport, Shown,
 };
-use pipe_engine::{Standing, Status, TaskStatus, Verified};
+use pipe_engine::{Rehearsal, Standing, Status, TaskStatus, Verified};
 use pipe_store::{Receipt, ReceiptId};
 use serde::Serialize;
 use serde_json::json;
@@ -44,12 +44,24 @@ pub fn reading(gate: &GateReport) -> String {
     gate.error.clone().unwrap_or_else(|| values.collect::<Vec<_>>().join(", "))
 }
 
-pub fn seal(seal: &SealReport) -> String {
-    let width = seal.gates.iter().map(|gate| gate.name.chars().count()).max().unwrap_or(0);
-    let gate = |gate: &GateReport| {
+pub fn rehearsal(rehearsal: &Rehearsal) -> String {
+    let mut text = run(&rehearsal.run);
+    for seal in &rehearsal.rehearsed {
+        text += &format!("rehearsal of {}: {} (nothing is sealed)\n", one_line(&seal.stage), seal.verdict);
+        text += &(gates(&seal.gates) + &lines(&seal.notes, |note| format!("  note: {note}")));
+    }
+    text
+}
+
+fn gates(gates: &[GateReport]) -> String {
+    let width = gates.iter().map(|gate| gate.name.chars().count()).max().unwrap_or(0);
+    lines(gates, |gate| {
         let finding = if gate.required { "" } else { "(finding) " };
         format!("  {:5} {:width$}  {finding}{}", gate.verdict, gate.name, reading(gate))
-    };
+    })
+}
+
+pub fn seal(seal: &SealReport) -> String {
     format!(
         "seal {} {}: {} (registration: {})\n",
         seal.id.short(),
@@ -57,7 +69,7 @@ pub fn seal(seal: &SealReport) -> String {
         seal.verdict,
         seal.registration
     ) + &lines(&seal.retracted, |why| format!("  {why}"))
-        + &lines(&seal.gates, gate)
+        + &gates(&seal.gates)
         + &lines(seal.notes.iter().chain(&seal.disclosures.lines()), |note| format!("  note: {note}"))
 }
 
@@ -82,7 +94,9 @@ pub fn verified(seal: &Verified) -> String {
         let grades: Vec<String> =
             task.outputs.iter().map(|(name, grade)| format!("{name} {}", word(grade))).collect();
         text += &format!("{}: {}\n", one_line(&task.name), one_line(&grades.join(", ")));
-        text += &lines(task.differences.iter().chain(&task.notes), |detail| format!("  {detail}"));
+        text += &lines(task.not_replayed.iter().chain(&task.differences).chain(&task.notes), |detail| {
+            format!("  {detail}")
+        });
     }
     let grades = seal.tasks.iter().flat_map(|task| task.outputs.values().copied());
     let trusted = if grades.clone().any(|grade| grade == Grade::Unchecked) {
@@ -90,16 +104,27 @@ pub fn verified(seal: &Verified) -> String {
     } else {
         ""
     };
-    let counted =
-        counts(&[Grade::Identical, Grade::WithinTolerance, Grade::Unchecked, Grade::Different], grades);
-    let outcome = match (seal.reproduced, seal.replayed) {
-        (true, true) => format!("reproduces: {counted}{trusted}"),
-        (true, false) => "holds together; nothing was replayed".to_owned(),
-        (false, true) => format!("does not reproduce: {counted}"),
-        (false, false) => "is damaged".to_owned(),
+    let kinds =
+        [Grade::Identical, Grade::WithinTolerance, Grade::Unchecked, Grade::Different, Grade::NotReplayed];
+    let counted = counts(&kinds, grades);
+    let outcome = if seal.damage.is_some() {
+        "is damaged".to_owned()
+    } else if !seal.replayed {
+        "holds together; nothing was replayed".to_owned()
+    } else if seal.reproduced {
+        format!("reproduces: {counted}{trusted}")
+    } else if seal.tasks.iter().all(|task| task.differences.is_empty()) {
+        format!("could not be replayed in full: {counted}")
+    } else {
+        format!("does not reproduce: {counted}")
     };
-    text + &lines(&seal.notes, |note| format!("note: {note}"))
-        + &format!("seal {} {outcome}\n", seal.id.short())
+    let subject = match &seal.stage {
+        Some(stage) => {
+            format!("only the stage {} of the seal {} was replayed, and it", one_line(stage), seal.id.short())
+        }
+        None => format!("seal {}", seal.id.short()),
+    };
+    text + &lines(&seal.notes, |note| format!("note: {note}")) + &format!("{subject} {outcome}\n")
 }
 
 fn dated(time: &str, seal: &SealReport) -> String {

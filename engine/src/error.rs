@@ -25,6 +25,7 @@ struct Details {
     message: String,
     help: Option<String>,
     warning: bool,
+    unstarted: bool,
     source: Option<NamedSource<String>>,
     labels: Vec<LabeledSpan>,
     related: Vec<Error>,
@@ -35,7 +36,16 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 impl Error {
     pub fn new(cause: Cause, message: impl Into<String>) -> Self {
         let (message, labels, related) = (message.into(), Vec::new(), Vec::new());
-        Self(Box::new(Details { cause, message, help: None, warning: false, source: None, labels, related }))
+        Self(Box::new(Details {
+            cause,
+            message,
+            help: None,
+            warning: false,
+            unstarted: false,
+            source: None,
+            labels,
+            related,
+        }))
     }
 
     pub fn usage(message: impl Into<String>) -> Self {
@@ -52,6 +62,17 @@ impl Error {
 
     pub fn failure(message: impl Into<String>) -> Self {
         Self::new(Cause::Failure, message)
+    }
+
+    /// A task could not start, so its failure says nothing of what it computes.
+    pub(crate) fn unstarted(message: impl Into<String>) -> Self {
+        let mut error = Self::failure(message);
+        error.0.unstarted = true;
+        error
+    }
+
+    pub(crate) fn is_unstarted(&self) -> bool {
+        self.0.unstarted
     }
 
     /// Says how to fix it.

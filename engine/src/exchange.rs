@@ -1,7 +1,7 @@
 //! `pipe push` and `pipe pull`: what travels between a store and a remote.
 
 use crate::execute::{is_retracted, local_result};
-use crate::seal::Seal;
+use crate::seal::Archive;
 use crate::{Error, Event, Observer, Project, Result};
 use foldhash::HashSet;
 use itertools::Itertools;
@@ -66,16 +66,13 @@ impl Project {
         // A result that came from this remote may have left its bytes there.
         let mut there = Store::open(store.root(), Access::Read)?;
         there.attach(Remote::connect(url, false)?)?;
-        let (there, whole): (_, HashSet<_>) =
-            (std::sync::Arc::new(there), shipment.receipts.iter().copied().collect());
+        let there = Archive::new(std::sync::Arc::new(there))?;
+        let whole: HashSet<_> = shipment.receipts.iter().copied().collect();
         for id in store.seals()?.into_iter().filter(|&id| !store.is_forgotten(id)) {
-            let seal = Seal::load(there.clone(), id)?;
-            if seal
-                .record
-                .receipts
-                .iter()
-                .all(|&(key, id)| whole.contains(&(key, id)) || there.remote_receipts(key).contains(&id))
-            {
+            let seal = there.seal(id)?;
+            if seal.record.receipts.iter().all(|&(key, id)| {
+                whole.contains(&(key, id)) || there.store.remote_receipts(key).contains(&id)
+            }) {
                 let contents = seal.contents()?;
                 shipment.objects.extend(contents.records.into_iter().chain(contents.bulk));
                 held.extend(contents.held);

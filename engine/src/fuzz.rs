@@ -1,9 +1,10 @@
 //! Fuzz targets for the parsers that are ours. Each mutates sound inputs, from a seed, and must never panic.
 //! `PIPE_FUZZ=1000000` gives each that many rounds. An input that broke one joins its list.
 
+use crate::judge::Decision;
 use crate::language::{Expr, Reference, Scope, Template, Value};
 use crate::manifest::Item;
-use crate::seal::{Decision, SealedPlan};
+use crate::seal::{Record, StoredPlan};
 use pipe_store::{Entry, Kind, Line, Node, Receipt, Tree};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -112,7 +113,8 @@ fn stored_records() {
             .for_each(|line| assert_eq!(line.to_bytes(), bytes));
         drop((
             serde_json::from_slice::<Receipt>(bytes),
-            serde_json::from_slice::<SealedPlan>(bytes),
+            serde_json::from_slice::<Record>(bytes),
+            serde_json::from_slice::<StoredPlan>(bytes),
             Decision::parse(bytes),
             Value::parse_json(bytes),
         ));

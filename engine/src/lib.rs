@@ -1,28 +1,35 @@
 //! From a manifest to a sealed decision, and back.
 //!
-//! A pipeline is read (`manifest`), resolved to tasks (`plan`), given keys (`bind`), walked (`run`) and
-//! executed (`execute`). `seal` records decisions, and `verify` replays them. Every command is a method
-//! of [`Project`]. The engine prints nothing: it gives reports, emits [`Event`]s and logs through `tracing`.
+//! A pipeline is read (`manifest`), resolved to tasks (`plan`) and given keys (`bind`). A task is judged
+//! (`judge`) or executed (`execute`). `ledger` knows what was frozen and opened, and `seal` records and checks
+//! decisions. `run` walks a plan through all of these, and `verify` replays a seal. Each module uses only those
+//! before it. Every command is a method of [`Project`]. The engine prints nothing: it gives reports, emits
+//! [`Event`]s and logs through `tracing`.
 
 mod abort;
 mod bind;
 mod draft;
 mod dvc;
 mod error;
+mod event;
 mod exchange;
 mod execute;
 #[cfg(test)]
 mod fuzz;
 mod inspect;
+mod judge;
 mod language;
+mod ledger;
 mod linux;
 mod manifest;
 mod paths;
 mod plan;
 mod project;
 mod report;
+mod request;
 mod run;
 mod seal;
+mod stored;
 mod upkeep;
 mod verify;
 mod yaml;
@@ -31,14 +38,15 @@ pub use abort::{catch_panic, clean_up_on_signal};
 pub use draft::{check_absent, write_new};
 pub use dvc::{Converted, convert_dvc};
 pub use error::{Cause, Error, Result};
+pub use event::{Event, Observer, TaskStatus};
 pub use exchange::Moved;
 pub use execute::{BUILTIN_COMMAND, JOB_COMMAND, run_builtin, run_job};
 pub use inspect::{Change, Comparison, Drawing, History, Log, Shown};
+pub use judge::{GateReport, Verdict};
 pub use manifest::Overrides;
 pub use project::{Builtins, Project};
-pub use run::{
-    Check, Event, Observer, Request, RunOptions, RunReport, Standing, Status, TaskReport, TaskStatus,
-};
-pub use seal::{Export, GateReport, Registration, SealReport, Trust, Verdict};
+pub use request::{Request, RunOptions};
+pub use run::{Check, Rehearsal, RunReport, Standing, Status, TaskReport};
+pub use seal::{Export, Registration, SealReport, Trust};
 pub use upkeep::{Collect, Inspection};
 pub use verify::{Grade, Replayed, Verified, VerifyOptions};

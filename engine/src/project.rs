@@ -67,7 +67,8 @@ impl Project {
     /// Looks for a manifest in the current folder, then in the project's `pipelines/`.
     pub(crate) fn manifest(&self, file: &Path) -> Result<PathBuf> {
         let folders = [PathBuf::new(), self.root.join("pipelines")];
-        let found = folders.iter().map(|folder| folder.join(file)).find(|path| path.is_file());
+        let found =
+            folders.iter().map(|folder| folder.join(file)).find(|path| path.exists() && !path.is_dir());
         found.ok_or_else(|| {
             let entries =
                 folders.iter().flat_map(|folder| Path::new(".").join(folder).read_dir()).flatten().flatten();

@@ -1,10 +1,12 @@
 //! `pipe gc` and `pipe fsck`.
 
-use crate::seal::Seal;
-use crate::{Error, Project, Result};
+use crate::ledger::check_is_whole;
+use crate::ledger::seen::{given, is_decision};
+use crate::seal::{Archive, Checker, Depth};
+use crate::{Cause, Error, Project, Result};
 use foldhash::HashSet;
 use itertools::Itertools;
-use pipe_store::{Access, Key, Node, Receipt, Store, Tally};
+use pipe_store::{Access, Key, Node, Tally};
 use serde::Serialize;
 
 #[derive(Clone, Debug, Default)]
@@ -24,25 +26,6 @@ pub struct Inspection {
     pub damage: Vec<String>,
 }
 
-pub(crate) fn is_decision(receipt: &Receipt) -> bool {
-    receipt.parts.first().is_some_and(|part| part.name == "uses" && part.text.starts_with("seal@"))
-}
-
-/// Fails if a receipt names a ledger entry that is gone.
-pub(crate) fn check_ledger_is_whole(store: &Store) -> Result<()> {
-    let receipts = store.receipts("")?;
-    // Read second, so that it has every entry that those receipts could name.
-    let ledger = store.ledger()?;
-    for (key, id) in receipts {
-        if let Some(entry) = store.receipt(key, id)?.ledger.filter(|entry| ledger.get(*entry).is_none()) {
-            return Err(Error::damage(format!(
-                "the ledger entry {entry} is missing, though the receipt {id} names it"
-            )));
-        }
-    }
-    Ok(())
-}
-
 impl Project {
     /// Gives what was dropped. It waits until no other command uses the store.
     pub fn collect(&self, options: &Collect) -> Result<Tally> {
@@ -55,15 +38,16 @@ impl Project {
         if store.access() == Access::Write {
             store.exclude_others()?;
         }
-        let (mut live, mut current, mut freed) =
-            (HashSet::<Node>::default(), HashSet::<Key>::default(), HashSet::<Key>::default());
+        let archive = Archive::new(store.clone())?;
+        let mut live = HashSet::<Node>::default();
+        let mut current: HashSet<Key> = store.noted_keys()?.into_iter().collect();
         for (_, run) in store.runs()? {
             current.extend(run.tasks.iter().map(|(_, key)| *key).chain(run.complete.into_iter().flatten()));
             run.sources.iter().try_for_each(|node| store.closure(node, &mut live))?;
         }
-        let mut kept = HashSet::default();
+        let (mut kept, mut freed) = (HashSet::default(), HashSet::default());
         for id in store.seals()? {
-            let seal = Seal::load(store.clone(), id)?;
+            let seal = archive.seal(id)?;
             let (contents, keys) = (seal.contents()?, seal.receipts.iter().map(|receipt| receipt.key));
             live.extend(contents.records);
             if seal.thin || forget.contains(&id) {
@@ -73,33 +57,32 @@ impl Project {
                 live.extend(contents.bulk.into_iter().chain(contents.logs));
             }
         }
-        for (whole, rest) in store.holdouts()? {
-            let mut nodes = HashSet::default();
-            [Some(whole), rest].iter().flatten().try_for_each(|node| store.closure(node, &mut nodes))?;
-            live.extend(nodes.into_iter().filter(Node::is_tree));
-        }
-        // Its own set, since `closure` passes over a tree that is there already.
-        let (mut results, ledger) = (HashSet::default(), store.ledger()?);
+        // What has been held out, read or made is told by trees, so those stay. Each set is its own, since
+        // `closure` passes over a tree that is there already.
+        let (mut known, mut results) = (HashSet::default(), HashSet::default());
+        let held = store.holdouts()?.into_iter().flat_map(|(whole, rest)| [Some(whole), rest]).flatten();
+        held.chain(store.noted_reads()?).try_for_each(|node| store.closure(&node, &mut known))?;
         for (key, id) in store.receipts("")? {
             let receipt = store.receipt(key, id)?;
+            receipt
+                .outputs
+                .values()
+                .chain(given(&receipt))
+                .try_for_each(|node| store.closure(node, &mut known))?;
             let in_use = store.outcome(key)?.is_some_and(|outcome| outcome.receipt == id)
-                && !crate::execute::is_retracted(&ledger, id);
+                && !crate::execute::is_retracted(&archive.index.ledger, id);
             if is_decision(&receipt) {
-                // Whether a later gate is preregistered turns on what these held.
-                live.extend(receipt.outputs.values());
+                // Whether a later gate is preregistered turns on what these held and read.
+                live.extend(receipt.outputs.values().chain(given(&receipt)));
             }
             if in_use
                 && (current.contains(&key) || kept.contains(&key) || !options.unused && !freed.contains(&key))
             {
-                let named = receipt
-                    .outputs
-                    .values()
-                    .chain(&receipt.log)
-                    .chain(receipt.parts.iter().filter_map(|part| part.node.as_ref()));
+                let named = receipt.outputs.values().chain(&receipt.log).chain(given(&receipt));
                 named.into_iter().try_for_each(|node| store.closure(node, &mut results))?;
             }
         }
-        live.extend(results);
+        live.extend(known.into_iter().filter(Node::is_tree).chain(results));
         if !options.dry_run {
             forget.into_iter().try_for_each(|id| store.forget(id))?;
         }
@@ -121,11 +104,17 @@ impl Project {
                 .map(Error::from),
         );
         errors.extend([store.runs().err(), store.holdouts().err()].into_iter().flatten().map(Error::from));
-        errors.extend(check_ledger_is_whole(&store).err());
+        errors.extend(check_is_whole(&store).err());
+        let (archive, mut checker) = (Archive::new(store.clone()), Checker::new(self));
         for &id in &seals {
-            let audit = || {
-                let mut seal = Seal::load(store.clone(), id)?;
-                seal.audit(false)?;
+            let mut audit = || {
+                let seal = archive.as_ref().map_err(Error::clone)?.seal(id)?;
+                match checker.check(&seal, Depth::Records) {
+                    Err(error) if error.cause() == Cause::Usage => {
+                        tracing::warn!("the plan of the seal {} is not checked: {error}", id.short());
+                    }
+                    other => drop(other?),
+                }
                 // Every object has been hashed, so it is enough that these are here.
                 let contents = seal.contents()?;
                 let absent = |node: &&Node| {

@@ -6,6 +6,7 @@
 
 use crate::records::encode;
 use crate::{AtPath, Digest, Error, Key, ReceiptId, Result, SealId, Store};
+use foldhash::HashMap;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use std::fs;
@@ -29,6 +30,12 @@ pub struct Line {
 pub enum Act {
     Freeze {
         definition: Digest,
+        /// One for each seal. A freeze of format 1 has no such list.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        claims: Option<Vec<FrozenClaim>>,
+        /// The digest of every stage and source. With `claims` it gives `definition`, unless that is of format 1.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        stages: Option<Digest>,
     },
     /// The opening of a holdout. `files` has the first 16 digits of each non-empty file's digest.
     Open {
@@ -36,11 +43,29 @@ pub enum Act {
         source: String,
         holdout: Digest,
         files: Vec<String>,
+        /// The task that made the holdout, where one did.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        maker: Option<String>,
+        /// The definition that ran, where it is another with the same claims.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        running: Option<Digest>,
+        /// How many of the files a task had read already. An opening of format 1 does not say.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        seen: Option<usize>,
     },
     Retract {
         subject: Subject,
         reason: String,
     },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FrozenClaim {
+    /// The stage's name.
+    pub seal: String,
+    pub digest: Digest,
+    /// Each gate that is not required, with the digest of all that it rests on.
+    pub findings: Vec<(String, Digest)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,6 +106,8 @@ pub struct Ledger {
     /// The store's own chain comes first, in order.
     lines: IndexMap<Digest, Line>,
     own: usize,
+    /// The entry that first retracted each receipt.
+    retracted: HashMap<ReceiptId, Digest>,
 }
 
 impl Ledger {
@@ -103,7 +130,22 @@ impl Ledger {
 
     /// Adds the entries of another ledger, which is not this store's chain.
     pub fn extend(&mut self, other: &Self) {
-        self.lines.extend(other.lines.clone());
+        other.lines().for_each(|(id, line)| self.insert(id, line.clone()));
+    }
+
+    fn insert(&mut self, id: Digest, line: Line) {
+        if let Act::Retract { subject: Subject::Result { receipt, .. }, .. } = line.act {
+            self.retracted.entry(receipt).or_insert(id);
+        }
+        self.lines.insert(id, line);
+    }
+
+    /// Why a result was retracted, if it was. Unlike [`Ledger::retraction`], it does not search.
+    pub fn result_retraction(&self, receipt: ReceiptId) -> Option<&str> {
+        match &self.get(*self.retracted.get(&receipt)?)?.act {
+            Act::Retract { reason, .. } => Some(reason),
+            _ => None,
+        }
     }
 
     /// Why something was retracted, if it was.
@@ -136,15 +178,15 @@ impl Store {
                     "it does not follow the entry before it",
                 ));
             }
-            ledger.lines.insert(line.id(), line);
+            ledger.insert(line.id(), line);
             ledger.own = number;
         }
         for name in self.names(&["ledgers"])? {
             let line = read(&self.path(&["ledgers", &name]))?;
-            ledger.lines.insert(line.id(), line);
+            ledger.insert(line.id(), line);
         }
         for line in self.link.iter().flat_map(|link| &link.lines) {
-            ledger.lines.insert(line.id(), line.clone());
+            ledger.insert(line.id(), line.clone());
         }
         match ledger.lines.values().filter_map(|line| line.previous).find(|id| ledger.get(*id).is_none()) {
             Some(id) => Err(Error::damaged(self.path(&["ledgers"]), format!("the entry {id} is missing"))),
@@ -152,9 +194,14 @@ impl Store {
         }
     }
 
-    /// The head now, read only if the chain has grown since `known`.
+    /// The head now. Of the entries, it reads only the last, and that only if `known` lacks it.
     pub fn ledger_head(&self, known: &Ledger) -> Result<Option<Digest>> {
-        Ok(if self.entry_path(known.own + 1).exists() { self.ledger()?.head() } else { known.head() })
+        let Some(last) =
+            (known.own + 1..).map(|number| self.entry_path(number)).take_while(|p| p.exists()).last()
+        else {
+            return Ok(known.head());
+        };
+        Ok(Some(Line::from_bytes(&fs::read(&last).at("read", &last)?, &last)?.id()))
     }
 
     /// Appends what `decide` gives, on a ledger that did not change in between. Gives the ledger after.
@@ -176,23 +223,25 @@ impl Store {
 
     /// Takes in the entries that this store lacks, each after the one before it. Gives their number.
     pub fn adopt_lines(&self, lines: Vec<Line>, origin: &Path) -> Result<usize> {
-        let mut ledger = self.ledger()?;
-        let mut new: Vec<(Digest, Line)> = lines.into_iter().map(|line| (line.id(), line)).collect();
-        new.retain(|(id, _)| ledger.get(*id).is_none());
-        let count = new.len();
-        while !new.is_empty() {
-            let follows =
-                |(_, line): &(Digest, Line)| line.previous.is_none_or(|id| ledger.get(id).is_some());
-            let next: Vec<(Digest, Line)>;
-            (next, new) = new.into_iter().partition(follows);
-            if next.is_empty() {
-                return Err(Error::damaged(origin, "a ledger entry that a later one names is missing"));
-            }
-            for (id, line) in next {
-                self.put_record("ledgers", "", &line.to_bytes())?;
-                ledger.lines.insert(id, line);
+        let ledger = self.ledger()?;
+        let mut new: IndexMap<Digest, Line> = lines.into_iter().map(|line| (line.id(), line)).collect();
+        new.retain(|id, _| ledger.get(*id).is_none());
+        let (mut ahead, mut followers) = (Vec::new(), HashMap::<Digest, Vec<Digest>>::default());
+        for (id, line) in &new {
+            match line.previous.filter(|previous| ledger.get(*previous).is_none()) {
+                None => ahead.push(*id),
+                Some(previous) if new.contains_key(&previous) => {
+                    followers.entry(previous).or_default().push(*id)
+                }
+                Some(_) => {
+                    return Err(Error::damaged(origin, "a ledger entry that a later one names is missing"));
+                }
             }
         }
-        Ok(count)
+        while let Some(id) = ahead.pop() {
+            self.put_record("ledgers", "", &new[&id].to_bytes())?;
+            ahead.extend(followers.remove(&id).unwrap_or_default());
+        }
+        Ok(new.len())
     }
 }

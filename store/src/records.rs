@@ -58,6 +58,11 @@ impl Store {
         self.record_bytes("seals", &id.hex())
     }
 
+    /// Here or on the remote.
+    pub fn has_seal(&self, id: SealId) -> bool {
+        self.seal_path(id).exists() || self.link.as_ref().is_some_and(|link| link.lists("seals", &id.hex()))
+    }
+
     pub fn seals(&self) -> Result<Vec<SealId>> {
         Ok(self.names(&["seals"])?.iter().filter_map(|name| SealId::from_hex(name)).collect())
     }

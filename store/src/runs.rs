@@ -17,14 +17,21 @@ pub struct Run {
     pub complete: Option<Vec<Key>>,
     pub sources: Vec<Node>,
     pub seals: Vec<SealId>,
+    /// The pipeline's name, where the record goes by a longer one since another manifest has that name too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pipeline: Option<String>,
 }
 
 /// No pipeline has this file's name, since theirs end in `.json`.
-const SEALED: &str = "sealed";
+pub(crate) const SEALED: &str = "sealed";
+
+pub(crate) fn project_id(project: &Path) -> String {
+    Digest::of(project.as_os_str().as_encoded_bytes()).short()
+}
 
 impl Store {
-    fn run_path(&self, project: &Path, name: &str) -> PathBuf {
-        self.path(&["runs", &Digest::of(project.as_os_str().as_encoded_bytes()).short(), name])
+    pub(crate) fn run_path(&self, project: &Path, name: &str) -> PathBuf {
+        self.path(&["runs", &project_id(project), name])
     }
 
     pub fn put_run(&self, project: &Path, pipeline: &str, run: &Run) -> Result<()> {
@@ -36,7 +43,8 @@ impl Store {
     }
 
     pub fn put_latest_seals(&self, project: &Path, seals: &[SealId]) -> Result<()> {
-        self.replace(&self.run_path(project, SEALED), &encode(&seals))
+        self.replace(&self.run_path(project, SEALED), &encode(&seals))?;
+        self.put_unsealed(project, None)
     }
 
     pub fn run(&self, project: &Path, pipeline: &str) -> Result<Option<Run>> {
@@ -45,7 +53,7 @@ impl Store {
 
     /// The seals of the project's latest run that sealed any.
     pub fn latest_seals(&self, project: &Path) -> Result<Vec<SealId>> {
-        Ok(self.own_or_newest(&self.run_path(project, SEALED))?.unwrap_or_default())
+        Ok(self.latest(project)?.seals)
     }
 
     /// The run of every pipeline of every project, after the pipeline's name.
@@ -72,13 +80,13 @@ impl Store {
         dated.max().map_or(Ok(None), |(_, path)| self.parse(&path))
     }
 
-    fn parse<T: DeserializeOwned>(&self, path: &Path) -> Result<Option<T>> {
+    pub(crate) fn parse<T: DeserializeOwned>(&self, path: &Path) -> Result<Option<T>> {
         let Some(bytes) = fs::read(path).if_present("read", path)? else { return Ok(None) };
         serde_json::from_slice(&bytes)
             .map_err(|_| -> Error { self.set_aside(path, "it is not the record of a run") })
     }
 
-    fn replace(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+    pub(crate) fn replace(&self, path: &Path, bytes: &[u8]) -> Result<()> {
         if fs::read(path).if_present("read", path)?.is_none_or(|held| held != bytes) {
             self.publish(path, bytes, true)?;
         }

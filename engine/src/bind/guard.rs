@@ -1,7 +1,7 @@
 //! Keeping scans of the user's files away from holdouts.
 
 use crate::paths::{Globs, file_name};
-use crate::plan::{Location, Plan};
+use crate::plan::{Layout, Location};
 use crate::{Error, Result};
 use pipe_store::{Everything, Guide, Scanned, Stat, StatCache, Store};
 use std::collections::{BTreeMap, HashSet};
@@ -25,17 +25,17 @@ pub(crate) struct Survey {
 }
 
 impl Guard {
-    pub fn new(plan: &Plan) -> Result<Self> {
+    pub fn new(layout: &Layout) -> Result<Self> {
         let mut held = BTreeMap::<PathBuf, String>::new();
-        for source in plan.sources.iter().filter(|source| !source.holdout.is_empty()) {
+        for source in layout.sources.iter().filter(|source| !source.holdout.is_empty()) {
             let Location::Path { path, .. } = &source.place else { continue };
-            let (root, globs) = (plan.project.root.join(path), source.held_out()?);
+            let (root, globs) = (layout.project.root.join(path), source.held_out()?);
             for path in held_paths(&root, &globs) {
                 held.extend(path.canonicalize().map(|real| (real, source.name.clone())));
             }
         }
         let names = held.keys().filter_map(|path| path.file_name()).map(OsStr::to_owned).collect();
-        Ok(Self { project: plan.project.root.clone(), held, names })
+        Ok(Self { project: layout.project.root.clone(), held, names })
     }
 
     /// One that holds nothing out.

@@ -1,24 +1,27 @@
 //! Giving a task's files, probes and inputs their digests, and so the task its key.
 
+mod axis;
 mod fetch;
 mod files;
 mod generated;
 mod guard;
 mod parts;
+pub(crate) mod probe;
+mod rehearsal;
 mod source;
+pub(crate) mod variables;
 
+pub(crate) use axis::axis_values;
 pub(crate) use files::Files;
 pub(crate) use guard::Survey;
 pub(crate) use parts::{differences, parts};
 pub(crate) use source::{InPlace, follow, without};
 
-use crate::execute::probe;
-use crate::plan::{Command, Link, Location, Origin, Plan, Step, Task};
-use crate::seal::{SealedPlan, SealedTask};
+use crate::plan::{Command, Layout, Link, Location, Origin, SourceId, Sources, Step, Task};
 use crate::{Error, Result};
 use foldhash::HashMap;
 use guard::Guard;
-use pipe_store::{Access, Node, StatCache, Store};
+use pipe_store::{Access, AtPath, Key, Node, StatCache, Store};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -29,6 +32,38 @@ pub(crate) struct Bound {
     pub probes: Vec<String>,
     /// Beside [`Task::staged`].
     pub inputs: Vec<Node>,
+}
+
+/// A task, with all that its key covers.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Job {
+    pub task: Arc<Task>,
+    pub key: Key,
+    pub bound: Bound,
+    /// Beside the inputs: where each lies, if it is not in the store.
+    pub in_place: Vec<Option<InPlace>>,
+}
+
+impl Job {
+    pub fn new(task: Arc<Task>, bound: Bound, project: &std::path::Path, sources: &Sources) -> Self {
+        let in_place = task.staged().map(|(_, link)| InPlace::of(project, sources, link)).collect();
+        Self { key: Key::of(&parts(&task, &bound)), task, bound, in_place }
+    }
+
+    /// Every file and input that it is given.
+    pub fn given(&self) -> impl Iterator<Item = Node> {
+        self.bound.files.iter().map(|(_, node)| node).chain(&self.bound.inputs).copied()
+    }
+
+    /// The inputs that do not lie in place.
+    pub fn stored_inputs(&self) -> impl Iterator<Item = &Node> {
+        self.bound
+            .inputs
+            .iter()
+            .zip(&self.in_place)
+            .filter(|(_, place)| place.is_none())
+            .map(|(node, _)| node)
+    }
 }
 
 /// Its folder, its command and its `env`.
@@ -51,48 +86,36 @@ pub(crate) struct Binder {
 }
 
 impl Binder {
-    pub fn new(plan: &Plan, store: Arc<Store>) -> Result<Self> {
-        let cache = store.stat_cache(&plan.pipeline.texts.file(0).path);
-        let (files, probes, roots, followed) = Default::default();
-        Ok(Self { guard: Guard::new(plan)?, store, cache, files, probes, roots, followed, sealed: false })
+    pub fn new(layout: &Layout, store: Arc<Store>) -> Result<Self> {
+        Ok(Self {
+            guard: Guard::new(layout)?,
+            cache: store.stat_cache(&layout.pipeline.texts.file(0).path),
+            store,
+            files: HashMap::default(),
+            probes: HashMap::default(),
+            roots: HashMap::default(),
+            followed: HashMap::default(),
+            sealed: false,
+        })
     }
 
-    /// Takes from a seal its probes' output, and each source that is not at hand. Gives those sources' names.
-    pub fn take_from(&mut self, plan: &Plan, sealed: &SealedPlan) -> Vec<String> {
+    /// From now on no probe runs, and those of each of these tasks give the outputs beside it.
+    pub fn assume_probes<'a>(&mut self, tasks: impl Iterator<Item = (&'a Task, &'a [String])>) {
         self.sealed = true;
-        for SealedTask { task, probes, .. } in &sealed.tasks {
-            let keys = task
-                .probes
-                .iter()
-                .map(|command| (task.folder.clone(), command.clone(), probe::settings(task)));
-            self.probes.extend(keys.zip(probes.iter().cloned()));
+        for (task, outputs) in tasks {
+            let keys = task.probes.iter().map(|command| probe_of(task, command));
+            self.probes.extend(keys.zip(outputs.iter().cloned()));
         }
-        let mut taken = Vec::new();
-        for (origin, node) in &sealed.roots {
-            let (Origin::Source(index) | Origin::Holdout(index)) = *origin else { continue };
-            let Some((source, was)) = plan.sources.get(index).zip(sealed.sources.get(index)) else {
-                continue;
-            };
-            let absent = match &source.place {
-                Location::Path { path, .. } => !plan.project.root.join(path).exists(),
-                place => *place == was.place,
-            };
-            if absent || *origin == Origin::Holdout(index) {
-                self.roots.insert(origin.clone(), *node);
-                taken.extend((*origin == Origin::Source(index)).then(|| source.name.clone()));
-            }
-        }
-        taken
     }
 
     /// Reads all that a task takes from outside, but for holdouts.
-    pub fn prepare(&mut self, plan: &Plan, index: usize) -> Result<()> {
-        let task = &plan.tasks[index];
-        self.files(plan, index)?;
-        self.probes(plan, index)?;
+    pub fn prepare(&mut self, layout: &Layout, task: &Task) -> Result<()> {
+        self.files(layout, task)?;
+        self.probes(layout, task)?;
         for link in task.links().filter(|link| matches!(link.origin, Origin::Source(_))) {
-            if let Some(root) = self.root(plan, &link.origin)?.filter(|_| link.holdout().is_none()) {
-                self.follow(plan, link, root).map_err(|error| plan.blame(index, "inputs", error))?;
+            if let Some(root) = self.root(layout, &link.origin)?.filter(|_| link.holdout().is_none()) {
+                self.follow(layout, link, root)
+                    .map_err(|error| layout.blame(&task.stage, "inputs", error))?;
             }
         }
         Ok(())
@@ -102,27 +125,33 @@ impl Binder {
         self.store.save_stat_cache(&self.cache);
     }
 
-    pub fn files(&mut self, plan: &Plan, index: usize) -> Result<Files> {
-        let task = &plan.tasks[index];
-        if task.files.is_empty() {
+    pub fn files(&mut self, layout: &Layout, task: &Task) -> Result<Files> {
+        self.files_in(layout, &task.folder, &task.files)
+            .map_err(|error| layout.blame(&task.stage, "files", error))
+    }
+
+    /// `folder` is from the project's.
+    pub fn files_in(&mut self, layout: &Layout, folder: &str, patterns: &[String]) -> Result<Files> {
+        if patterns.is_empty() {
             return Ok(Files::default());
         }
-        let key = (task.folder.clone(), task.files.clone());
+        let key = (folder.to_owned(), patterns.to_vec());
         if let Some(files) = self.files.get(&key) {
             return Ok(files.clone());
         }
-        let folder = crate::paths::normalise(&plan.project.root.join(&task.folder));
-        let files = files::read(&self.store, &self.guard, &self.cache, &folder, &task.files);
-        Ok(self.files.entry(key).or_insert(files.map_err(|error| plan.blame(index, "files", error))?).clone())
+        let folder = crate::paths::normalise(&layout.project.root.join(folder));
+        let files = files::read(&self.store, &self.guard, &self.cache, &folder, patterns)?;
+        Ok(self.files.entry(key).or_insert(files).clone())
     }
 
-    pub fn probes(&mut self, plan: &Plan, index: usize) -> Result<Vec<String>> {
-        let (task, mut outputs): (&Task, _) = (&plan.tasks[index], Vec::new());
+    pub fn probes(&mut self, layout: &Layout, task: &Task) -> Result<Vec<String>> {
+        let mut outputs = Vec::new();
         for command in &task.probes {
-            let key = (task.folder.clone(), command.clone(), probe::settings(task));
+            let key = probe_of(task, command);
             if !self.sealed && !self.probes.contains_key(&key) {
-                let output = probe::run(command, &plan.project.root.join(&task.folder), &key.2);
-                self.probes.insert(key.clone(), output.map_err(|error| plan.blame(index, "probes", error))?);
+                let output = probe::run(command, &layout.project.root.join(&task.folder), &key.2);
+                self.probes
+                    .insert(key.clone(), output.map_err(|error| layout.blame(&task.stage, "probes", error))?);
             }
             outputs.push(self.probes.get(&key).cloned().unwrap_or_default());
         }
@@ -130,48 +159,44 @@ impl Binder {
     }
 
     /// A source or holdout. `None` for a download that only a run may make.
-    pub fn root(&mut self, plan: &Plan, origin: &Origin) -> Result<Option<Node>> {
-        let (Origin::Source(index) | Origin::Holdout(index)) = *origin else { return Ok(None) };
+    pub fn root(&mut self, layout: &Layout, origin: &Origin) -> Result<Option<Node>> {
+        let Some(id) = origin.source() else { return Ok(None) };
         if let Some(node) = self.roots.get(origin) {
             return Ok(Some(*node));
         }
-        let source = &plan.sources[index];
+        let (source, project) = (&layout.sources[id], &layout.project.root);
         let node = match &source.place {
             Location::Path { path, snapshot } => {
                 let keeps =
-                    *snapshot && self.store.access() == Access::Write && *origin == Origin::Source(index);
-                source::read(
-                    &self.store,
-                    &self.guard,
-                    &InPlace::whole(&plan.project.root, path, source, origin),
-                    keeps,
-                )
-                .map(Some)
+                    *snapshot && self.store.access() == Access::Write && *origin == Origin::Source(id);
+                source::read(&self.store, &self.guard, &InPlace::whole(project, path, source, origin), keeps)
+                    .map(Some)
             }
-            place => fetch::fetch(&self.store, place, &plan.project.root),
+            place => fetch::fetch(&self.store, place, project),
         };
-        let node =
-            node.map_err(|error| plan.blame_source(index, error.about(format!("source `{}`", source.name))))?;
+        let blame =
+            |error: Error| layout.blame(&source.name, "", error.about(format!("source `{}`", source.name)));
+        let node = node.map_err(blame)?;
         self.roots.extend(node.map(|node| (origin.clone(), node)));
         Ok(node)
     }
 
     /// Stores a `path` source's holdout, once its use is on record.
-    pub fn keep_holdout(&self, plan: &Plan, origin: &Origin) -> Result<()> {
-        let Origin::Holdout(index) = *origin else { return Ok(()) };
-        let Location::Path { path, snapshot } = &plan.sources[index].place else { return Ok(()) };
-        let place = InPlace::whole(&plan.project.root, path, &plan.sources[index], origin);
-        if Some(&source::read(&self.store, &self.guard, &place, *snapshot)?) != self.roots.get(origin) {
+    pub fn keep_holdout(&self, layout: &Layout, id: SourceId) -> Result<()> {
+        let (source, origin) = (&layout.sources[id], Origin::Holdout(id));
+        let Location::Path { path, snapshot } = &source.place else { return Ok(()) };
+        let place = InPlace::whole(&layout.project.root, path, source, &origin);
+        if Some(&source::read(&self.store, &self.guard, &place, *snapshot)?) != self.roots.get(&origin) {
             return Err(Error::damage(format!(
                 "the holdout of `{}` changed while it was opened",
-                plan.sources[index].name
+                source.name
             )));
         }
         Ok(())
     }
 
     /// What a link gives, where `root` is its origin.
-    pub fn follow(&mut self, plan: &Plan, link: &Link, root: Node) -> Result<Node> {
+    pub fn follow(&mut self, layout: &Layout, link: &Link, root: Node) -> Result<Node> {
         if link.steps.is_empty() {
             return Ok(root);
         }
@@ -179,10 +204,36 @@ impl Binder {
         if let Some(node) = self.followed.get(&key) {
             return Ok(*node);
         }
-        let node = follow(&self.store, &plan.sources, root, &link.steps)?;
+        let node = follow(&self.store, &layout.sources, root, &link.steps)?;
         if self.store.access() == Access::Write {
             self.store.keep(&node)?;
+            rehearsal::store_stand_in(&self.store, layout, link, root)?;
         }
         Ok(*self.followed.entry(key).or_insert(node))
     }
+
+    /// The bytes of the file that a link gives. Those of a `path` source may be on disk alone, and a run
+    /// then stores them, since its seals will need them.
+    pub fn read(&self, layout: &Layout, link: &Link, node: &Node) -> Result<Vec<u8>> {
+        let Some(path) = source::on_disk(layout, link).filter(|_| !self.store.has(node).unwrap_or(false))
+        else {
+            return Ok(self.store.read(node)?);
+        };
+        if !path.exists() {
+            return Ok(self.store.read(node)?);
+        }
+        let bytes = std::fs::read(&path).at("read", &path)?;
+        if pipe_store::Digest::of(&bytes) != node.digest {
+            return Err(
+                Error::failure(format!("{} changed while it was read", path.display())).hint("try again")
+            );
+        } else if self.store.access() == Access::Write {
+            self.store.put(node.kind, &bytes)?;
+        }
+        Ok(bytes)
+    }
+}
+
+fn probe_of(task: &Task, command: &Command) -> Probe {
+    (task.folder.clone(), command.clone(), probe::settings(task))
 }

@@ -10,9 +10,35 @@ use serde_json::json;
 
 /// All that determines a task's outputs. Stored keys rest on these names, texts and their order.
 pub(crate) fn parts(task: &Task, bound: &Bound) -> Vec<Part> {
+    // Every field is named, so that a new one does not compile until its place in the key is decided.
+    let Task {
+        action,
+        cell,
+        env,
+        write,
+        probes,
+        sandbox,
+        inputs,
+        outputs,
+        // These count by what they give: `bound.files` and `cell`.
+        folder: _,
+        files: _,
+        axes: _,
+        // These change no output.
+        name: _,
+        stage: _,
+        about: _,
+        pass_env: _,
+        after: _,
+        resources: _,
+        timeout: _,
+        retries: _,
+        params: _,
+    } = task;
+    let Bound { files, probes: probe_outputs, inputs: input_nodes } = bound;
     let mut parts = Vec::with_capacity(8);
     let named = |kind: &str, name: &str| [kind, name].join(" ");
-    match &task.action {
+    match action {
         Action::Run(Command::Script(script)) => parts.push(Part::text("script", script)),
         Action::Run(Command::Words(words)) => {
             parts.push(Part::text("command", serde_json::to_string(words).expect("text is always JSON")));
@@ -31,24 +57,21 @@ pub(crate) fn parts(task: &Task, bound: &Bound) -> Vec<Part> {
             parts.extend([Part::text("notes", json!(notes).to_string()), Part::text("params", params)]);
         }
     }
-    for (kind, pairs) in [("matrix", &task.cell), ("env", &task.env), ("write", &task.write)] {
+    for (kind, pairs) in [("matrix", cell), ("env", env), ("write", write)] {
         parts.extend(pairs.iter().map(|(name, text)| Part::text(named(kind, name), text)));
     }
     parts.extend(
-        task.probes
+        probes
             .iter()
-            .zip(&bound.probes)
+            .zip(probe_outputs)
             .map(|(probe, output)| Part::text(named("probe", &probe.text()), output)),
     );
-    parts.extend((!task.sandbox).then(|| Part::text("sandbox", "false")));
+    parts.extend((!sandbox).then(|| Part::text("sandbox", "false")));
     parts.extend(
-        bound
-            .files
-            .iter()
-            .map(|(path, node)| Part { node: Some(*node), ..Part::text(named("file", path), "") }),
+        files.iter().map(|(path, node)| Part { node: Some(*node), ..Part::text(named("file", path), "") }),
     );
-    let mut nodes = bound.inputs.iter().copied();
-    for input in &task.inputs {
+    let mut nodes = input_nodes.iter().copied();
+    for input in inputs {
         parts.extend(
             input.gathered.then(|| Part::text(named("gather", &input.name), input.items.len().to_string())),
         );
@@ -59,7 +82,7 @@ pub(crate) fn parts(task: &Task, bound: &Bound) -> Vec<Part> {
             }),
         );
     }
-    let outputs = task.outputs.iter().sorted_by_key(|output| &output.name);
+    let outputs = outputs.iter().sorted_by_key(|output| &output.name);
     parts.extend(outputs.map(|output| Part::text(named("output", &output.name), &output.path)));
     parts
 }

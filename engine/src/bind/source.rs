@@ -3,7 +3,7 @@
 use super::generated::Generated;
 use super::guard::{Guard, Survey};
 use crate::paths::{Globs, join};
-use crate::plan::{Link, Origin, Source, Step};
+use crate::plan::{Layout, Link, Location, Origin, Source, SourceId, Sources, Step};
 use crate::{Cause, Error, Result};
 use pipe_store::{Access, Node, StatCache, Store};
 use serde::{Deserialize, Serialize};
@@ -34,15 +34,10 @@ impl InPlace {
     }
 
     /// For a link to a source with `snapshot = false`. One that filters further has no one place.
-    pub fn of(project: &Path, sources: &[Source], link: &Link) -> Option<Self> {
-        let (Origin::Source(index) | Origin::Holdout(index)) = link.origin else { return None };
-        let crate::plan::Location::Path { path, snapshot: false } = &sources.get(index)?.place else {
-            return None;
-        };
-        let paths =
-            link.steps.iter().filter_map(|step| if let Step::Path(path) = step { Some(path) } else { None });
-        let inside = paths.fold(String::new(), |all, path| join(&all, path));
-        Some(Self { inside, ..Self::whole(project, path, &sources[index], &link.origin) })
+    pub fn of(project: &Path, sources: &Sources, link: &Link) -> Option<Self> {
+        let source = sources.get(link.origin.source()?).filter(|_| !link.is_rehearsed())?;
+        let Location::Path { path, snapshot: false } = &source.place else { return None };
+        Some(Self { inside: link.inside(), ..Self::whole(project, path, source, &link.origin) })
     }
 
     /// Scans the whole source, with no regard for other sources' holdouts.
@@ -82,6 +77,13 @@ impl InPlace {
     }
 }
 
+/// Where a link into a `path` source leads on disk.
+pub(super) fn on_disk(layout: &Layout, link: &Link) -> Option<PathBuf> {
+    let Location::Path { path, .. } = &layout.sources[link.origin.source()?].place else { return None };
+    (!link.is_rehearsed())
+        .then(|| crate::paths::normalise(&layout.project.root.join(path).join(link.inside())))
+}
+
 fn skips(holdout: &Globs, only: bool, path: &str, is_folder: bool) -> bool {
     if only { !is_folder && !holdout.matches(path) } else { holdout.matches(path) }
 }
@@ -101,8 +103,9 @@ pub(super) fn read(store: &Store, guard: &Guard, place: &InPlace, keeps: bool) -
 }
 
 /// What `steps` lead to from `root`. New trees are in memory only.
-pub(crate) fn follow(store: &Store, sources: &[Source], root: Node, steps: &[Step]) -> Result<Node> {
-    let source = |index: &usize| sources.get(*index).ok_or_else(|| Error::damage("a link names no source"));
+pub(crate) fn follow(store: &Store, sources: &Sources, root: Node, steps: &[Step]) -> Result<Node> {
+    let source =
+        |index: &SourceId| sources.get(*index).ok_or_else(|| Error::damage("a link names no source"));
     steps.iter().try_fold(root, |node, step| match step {
         Step::Path(path) => store.part(&node, path)?.ok_or_else(|| {
             let names = store.list(&node).unwrap_or_default().into_iter().map(|(path, _)| path).take(1000);
@@ -120,6 +123,7 @@ pub(crate) fn follow(store: &Store, sources: &[Source], root: Node, steps: &[Ste
             let (globs, only) = (source.held_out()?, matches!(step, Step::Only(_)));
             Ok(store.filter(&node, &|path, is_folder| skips(&globs, only, path, is_folder))?)
         }
+        Step::Instead(index) => super::rehearsal::in_place_of_holdout(store, source(index)?, node),
         Step::Clear { source: index, within, path } => {
             let source = source(index)?;
             let without = without(store, &node, within, &source.held_out()?)?;

@@ -72,7 +72,7 @@ pub(super) fn attempt(host: &Host, job: &Job, lease: &Lease) -> Result<Finished>
 }
 
 fn decide(host: &Host, job: &Job) -> Result<Products> {
-    let decision = crate::seal::judge(&host.store, job)?;
+    let decision = crate::judge::judge(&host.store, job)?.bytes();
     let stored = Scanned { node: host.store.put(Kind::File, &decision)?, files: Vec::new() };
     Ok(Products { outputs: [("decision".to_owned(), stored)].into(), log: None })
 }
@@ -161,6 +161,11 @@ fn start(host: &Host, world: &World, lease: &Lease, isolation: Isolation, log: &
 }
 
 fn judge(ending: Ending, job: &Job) -> Result<()> {
+    // The shell's statuses for a program that is not found, or cannot be executed.
+    let unstarted = match &ending {
+        Ending::Exited(status) => matches!(status.code(), Some(126 | 127)),
+        other => matches!(other, Ending::Unstarted(_)),
+    };
     let why = match ending {
         Ending::Exited(status) if status.success() => return Ok(()),
         Ending::Interrupted => return Err(Error::new(Cause::Interrupted, "it was interrupted")),
@@ -180,7 +185,7 @@ fn judge(ending: Ending, job: &Job) -> Result<()> {
             _ => format!("cannot start: {error}"),
         },
     };
-    Err(Error::failure(why))
+    Err(if unstarted { Error::unstarted(why) } else { Error::failure(why) })
 }
 
 /// Keeps the work folder and log, and adds to the error the log's end, their place, and a hint.

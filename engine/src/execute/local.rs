@@ -3,7 +3,7 @@
 use super::lease::Leases;
 use super::{Executor, Host, Job, Lease, Offer, Performed, perform};
 use crate::linux::interrupt;
-use crate::plan::Task;
+use crate::plan::{Task, TaskId};
 use crate::{Error, Result, catch_panic};
 use foldhash::HashSet;
 use pipe_builtin::Backend;
@@ -31,7 +31,7 @@ pub(crate) struct Local {
 }
 
 struct Ended {
-    number: usize,
+    number: TaskId,
     key: Key,
     lease: Lease,
     performed: Result<Performed>,
@@ -97,7 +97,7 @@ impl Executor for Local {
         self.leases.admit(&task.resources)
     }
 
-    fn offer(&mut self, number: usize, job: &Arc<Job>) -> Result<Offer> {
+    fn offer(&mut self, number: TaskId, job: &Arc<Job>) -> Result<Offer> {
         let Some(lease) = self.lease(&job.task)? else { return Ok(Offer::NoRoom) };
         if self.keys.contains(&job.key) || !self.host.store.try_lock(job.key)? {
             self.leases.give_back(lease);
@@ -118,7 +118,7 @@ impl Executor for Local {
         Ok(Offer::Taken)
     }
 
-    fn wait(&mut self) -> Result<Vec<(usize, Result<Performed>)>> {
+    fn wait(&mut self) -> Result<Vec<(TaskId, Result<Performed>)>> {
         self.commit_in_background()?;
         let first = self.runtime.block_on(async {
             if self.running.is_empty() {
@@ -148,13 +148,15 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let builtins = Builtins { entries: Vec::new(), probe: |_| Err(String::new()), build: "" };
         let project = Project::find(Some(folder.path()), builtins).unwrap();
-        let host = Host::new(&project, project.open(Access::Write).unwrap(), &[], None).unwrap();
+        let host =
+            Host::new(&project, project.open(Access::Write).unwrap(), &index_vec::IndexVec::new(), None)
+                .unwrap();
         let mut local = Local::new(Arc::new(host), Some(1)).unwrap();
         local.perform = |_, job, _| panic!("{} is a slip", job.in_place.len());
         let key = Key::of(&[]);
         let job =
             Arc::new(Job { task: Arc::default(), key, bound: Default::default(), in_place: Vec::new() });
-        for number in [7, 8] {
+        for number in [7, 8].map(TaskId::new) {
             assert!(matches!(local.offer(number, &job).unwrap(), Offer::Taken));
             let (ended, performed) = loop {
                 if let Some(ended) = local.wait().unwrap().pop() {

@@ -11,7 +11,6 @@ mod lease;
 mod local;
 mod lost;
 mod mask;
-pub(crate) mod probe;
 mod result;
 mod shared;
 mod slurm;
@@ -28,37 +27,14 @@ pub(crate) use slurm::Slurm;
 pub use slurm::{JOB_COMMAND, run_job};
 pub(crate) use temporary::replay_folder;
 
-use crate::bind::{Bound, InPlace};
-use crate::plan::{Location, Source, Task};
+pub(crate) use crate::bind::Job;
+use crate::plan::{Location, Sources, Task, TaskId};
 use crate::{Builtins, Error, Project, Result};
 use isolation::Isolation;
 use pipe_builtin::{Backend, Device};
-use pipe_store::{Key, Ledger, Store};
-use serde::{Deserialize, Serialize};
+use pipe_store::{Ledger, Store};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
-
-/// A task, with all that its key covers.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Job {
-    pub task: Arc<Task>,
-    pub key: Key,
-    pub bound: Bound,
-    /// Beside the inputs: where each lies, if it is not in the store.
-    pub in_place: Vec<Option<InPlace>>,
-}
-
-impl Job {
-    /// The inputs that do not lie in place.
-    fn stored_inputs(&self) -> impl Iterator<Item = &pipe_store::Node> {
-        self.bound
-            .inputs
-            .iter()
-            .zip(&self.in_place)
-            .filter(|(_, place)| place.is_none())
-            .map(|(node, _)| node)
-    }
-}
 
 /// What all the tasks of one command share.
 pub(crate) struct Host {
@@ -84,7 +60,7 @@ impl Host {
     pub fn new(
         project: &Project,
         store: Arc<Store>,
-        sources: &[Source],
+        sources: &Sources,
         wanted: Option<Backend>,
     ) -> Result<Self> {
         let paths = sources.iter().filter_map(|source| match &source.place {
@@ -168,12 +144,12 @@ pub(crate) trait Executor {
     /// Refuses a task that could never run here.
     fn admit(&self, task: &Task) -> Result<()>;
 
-    fn offer(&mut self, number: usize, job: &Arc<Job>) -> Result<Offer>;
+    fn offer(&mut self, number: TaskId, job: &Arc<Job>) -> Result<Offer>;
 
     /// Gives up the jobs that were taken and have not started. Each ends as interrupted.
     fn withdraw(&mut self) {}
 
     /// Gives the jobs that have ended, after a short wait at most. Once a stop has been asked for,
     /// every job ends soon.
-    fn wait(&mut self) -> Result<Vec<(usize, Result<Performed>)>>;
+    fn wait(&mut self) -> Result<Vec<(TaskId, Result<Performed>)>>;
 }

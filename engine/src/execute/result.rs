@@ -4,7 +4,7 @@ use super::attempt::{Finished, attempt};
 use super::{Host, Job, Lease};
 use crate::linux::interrupt;
 use crate::{Cause, Error, Result};
-use pipe_store::{Access, Key, Ledger, Outcome, ReceiptId, Store, Subject, remove};
+use pipe_store::{Access, Key, Ledger, Outcome, ReceiptId, Store, remove};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
@@ -15,9 +15,7 @@ pub(crate) struct Performed {
 }
 
 pub(crate) fn is_retracted(ledger: &Ledger, id: ReceiptId) -> bool {
-    ledger
-        .retraction(|subject| matches!(subject, Subject::Result { receipt, .. } if *receipt == id))
-        .is_some()
+    ledger.result_retraction(id).is_some()
 }
 
 /// A key's result, here or on the remote. A store that may change adopts the remote's, less its bytes.

@@ -2,7 +2,6 @@
 
 use crate::bind::differences;
 use crate::language::Value;
-use crate::plan::Origin;
 use crate::seal::Seal;
 use crate::{Project, Result};
 use indexmap::IndexMap;
@@ -68,7 +67,7 @@ impl Project {
             }
         });
         Ok(Comparison {
-            params: changes(|seal| Ok(leaves("", &seal.params())))?,
+            params: changes(|seal| Ok(leaves("", &seal.params()?)))?,
             inputs: changes(inputs)?,
             metrics: changes(metrics)?,
             verdicts: changes(verdicts)?,
@@ -84,23 +83,19 @@ fn leaves(name: &str, value: &Value) -> Facts {
 }
 
 fn inputs(seal: &Seal) -> Result<Facts> {
-    let sources = seal.plan.roots.iter().filter_map(|(origin, node)| match origin {
-        Origin::Source(index) => Some((seal.plan.sources.get(*index)?.name.clone(), node)),
-        Origin::Holdout(index) => Some((format!("{}.holdout", seal.plan.sources.get(*index)?.name), node)),
-        Origin::Output(..) => None,
-    });
+    let sources = seal.plan.named_roots();
     let files = seal.plan.tasks.iter().flat_map(|sealed| {
-        sealed.files.iter().map(|(path, node)| (crate::paths::join(&sealed.task.folder, path), node))
+        sealed.files.iter().map(|(path, node)| (crate::paths::join(&sealed.task.folder, path), *node))
     });
     Ok(sources.chain(files).map(|(name, node)| (name, json!(node.digest))).collect())
 }
 
 fn metrics(seal: &Seal) -> Result<Facts> {
-    let mut facts = Facts::new();
-    for input in seal.plan.tasks.last().iter().flat_map(|sealed| &sealed.task.inputs) {
+    let (mut facts, held) = (Facts::new(), seal.contents()?.held);
+    for input in &seal.plan.own().inputs {
         for (path, link) in &input.items {
             let cell = path.rsplit('/').nth(1).filter(|_| input.gathered).map(|cell| format!("[{cell}]"));
-            let node = Some(seal.node(link)?).filter(|node| {
+            let node = Some(seal.node(link)?).filter(|node| !held.contains(node)).filter(|node| {
                 !node.is_tree() && node.size <= pipe_store::SMALL && seal.store.open_object(node).is_ok()
             });
             if let Some(Ok(report)) =

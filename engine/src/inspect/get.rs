@@ -2,7 +2,7 @@
 
 use crate::language::{Reference, Value, suggest};
 use crate::paths::{escape, file_name};
-use crate::plan::{Link, Origin, Step, Task};
+use crate::plan::{Hold, Link, Origin, Step, Task, TaskId};
 use crate::seal::Seal;
 use crate::{Error, Project, Result, draft};
 use itertools::Itertools;
@@ -19,22 +19,20 @@ impl Project {
         let (mut gathered, mut single) = (Tree::default(), None);
         for (label, path, mut link) in find(&seal, &reference)? {
             let mut root = seal.origin(&link.origin)?;
-            let own = if let Origin::Source(source) = link.origin {
-                Some((source, link.origin.clone(), String::new()))
-            } else {
-                None
-            };
-            for (source, _, within) in
-                seal.plan.held.iter().filter(|(_, origin, _)| *origin == link.origin).chain(&own)
+            let own = link.origin.source().map(|source| Hold {
+                source,
+                origin: link.origin.clone(),
+                within: String::new(),
+            });
+            for Hold { source, within, .. } in
+                seal.plan.held.iter().filter(|hold| hold.origin == link.origin).chain(&own)
             {
-                let globs = seal
-                    .plan
-                    .sources
-                    .get(*source)
-                    .map(|source| source.held_out())
-                    .transpose()?
-                    .unwrap_or_default();
-                root = crate::bind::without(&seal.store, &root, within, &globs)?;
+                root = crate::bind::without(
+                    &seal.store,
+                    &root,
+                    within,
+                    &seal.plan.sources[*source].held_out()?,
+                )?;
             }
             link.steps.extend((!reference.path.is_empty()).then(|| Step::Path(reference.path.clone())));
             let node = crate::bind::follow(&seal.store, &seal.plan.sources, root, &link.steps)?;
@@ -59,8 +57,7 @@ impl Project {
 /// Each link that a reference means, after its cell's label where it is one of several, and its path.
 fn find(seal: &Seal, reference: &Reference) -> Result<Vec<(Option<String>, String, Link)>> {
     let whole = |origin| Link { origin, steps: Vec::new() };
-    let source =
-        seal.plan.sources.iter().position(|source| source.name == reference.name).map(Origin::Source);
+    let source = seal.plan.sources.position(|source| source.name == reference.name).map(Origin::Source);
     if let Some(origin) = source.filter(|origin| reference.output.is_none() && seal.origin(origin).is_ok()) {
         return Ok(vec![(None, reference.name.clone(), whole(origin))]);
     }
@@ -90,7 +87,7 @@ fn find(seal: &Seal, reference: &Reference) -> Result<Vec<(Option<String>, Strin
         found.push((
             label.map(str::to_owned),
             output.path.clone(),
-            whole(Origin::Output(index, output.name.clone())),
+            whole(Origin::Output(TaskId::new(index), output.name.clone())),
         ));
     }
     if found.is_empty() {

@@ -1,7 +1,7 @@
 //! `pipe log` and `pipe show`.
 
 use super::Log;
-use crate::seal::{Seal, burned};
+use crate::seal::{Archive, Identified, Seal, identify};
 use crate::{Error, Project, Result, SealReport};
 use itertools::Itertools;
 use pipe_store::{Access, Act, Digest, Key, Receipt, ReceiptId, Store, Subject};
@@ -61,23 +61,26 @@ pub enum Shown {
 
 impl Project {
     pub fn history(&self) -> Result<History> {
-        let store = self.open(Access::Read)?;
+        let archive = Archive::new(self.open(Access::Read)?)?;
         let date = |id| {
-            let seal = Seal::load(store.clone(), id)?;
+            let seal = archive.seal(id)?;
             Ok::<_, Error>(Dated {
                 time: seal.receipts.last().map(|receipt| receipt.started.clone()).unwrap_or_default(),
                 seal: seal.report()?,
             })
         };
-        let mut seals: Vec<Dated> = store.seals()?.into_iter().map(date).try_collect()?;
+        let mut seals: Vec<Dated> = archive.store.seals()?.into_iter().map(date).try_collect()?;
         seals.sort_by(|a, b| b.time.cmp(&a.time));
-        let ledger = store.ledger()?;
-        let entries = ledger.lines().map(|(id, line)| {
+        let entries = archive.index.ledger.lines().map(|(id, line)| {
             let (act, subject, detail) = match &line.act {
-                Act::Freeze { definition } => (
+                Act::Freeze { definition, .. } => (
                     "freeze",
                     definition.to_string(),
-                    burned(&ledger, *definition).map(|why| format!("excluded: {why}")).unwrap_or_default(),
+                    archive
+                        .index
+                        .definition_retraction(*definition)
+                        .map(|why| format!("excluded: {why}"))
+                        .unwrap_or_default(),
                 ),
                 Act::Open { definition, source, .. } => {
                     ("open", definition.to_string(), format!("the holdout of `{source}`"))
@@ -118,53 +121,31 @@ impl Project {
         let Some(name) = name.filter(|name| !Path::new(name).is_file()) else {
             return show_seal(&self.seal(name, Access::Read)?);
         };
-        let (store, prefix) = (self.open(Access::Read)?, name.trim_start_matches("blake3:").to_lowercase());
-        let runs = store.runs()?;
-        let named = runs
-            .iter()
-            .flat_map(|(_, run)| run.tasks.iter().chain(&run.earlier))
-            .filter(|(task, _)| task == name);
-        let mut keys: Vec<Key> = named.map(|(_, key)| *key).unique().collect();
-        let ledger = store.ledger()?;
-        let (mut seals, mut definitions) = (Vec::new(), Vec::new());
-        if keys.is_empty() && !prefix.is_empty() {
-            keys = store.receipts(&prefix)?.into_iter().map(|(key, _)| key).dedup().collect();
-            seals = store.seals()?.into_iter().filter(|id| id.hex().starts_with(&prefix)).collect();
-            let frozen = ledger.lines().filter_map(|(_, line)| {
-                if let Act::Freeze { definition } = line.act { Some(definition) } else { None }
-            });
-            definitions =
-                frozen.filter(|definition| definition.hex().starts_with(&prefix)).unique().collect();
-        }
-        match (&keys[..], &seals[..], &definitions[..]) {
-            ([key], [], []) => show_task(&store, *key),
-            ([], [id], []) => show_seal(&Seal::load(store, *id)?),
-            ([], [], [definition]) => {
-                let seals = self
-                    .history()?
-                    .seals
-                    .into_iter()
-                    .filter(|dated| dated.seal.definition == Some(*definition))
-                    .collect();
-                Ok(Shown::Definition {
-                    definition: *definition,
-                    retracted: burned(&ledger, *definition).map(str::to_owned),
-                    seals,
-                })
-            }
-            ([], [], []) => {
-                Err(Error::usage(format!("`{name}` is no task, key, seal or definition in this store"))
-                    .hint("`pipe log` lists the seals"))
-            }
+        let archive = Archive::new(self.open(Access::Read)?)?;
+        let runs = archive.store.runs()?;
+        let tasks = runs.iter().flat_map(|(_, run)| run.tasks.iter().chain(&run.earlier));
+        let keys: Vec<Key> = tasks.filter(|(task, _)| task == name).map(|(_, key)| *key).unique().collect();
+        let found = match keys[..] {
+            [] => identify(&archive, name, |_| true)?,
+            [key] => Some(Identified::Key(key)),
             _ => {
-                let ids = keys
-                    .iter()
-                    .map(Key::short)
-                    .chain(seals.iter().map(|id| id.short()))
-                    .chain(definitions.iter().map(Digest::short));
-                Err(Error::usage(format!("`{name}` could mean several things"))
-                    .hint(format!("give one of {}", ids.take(10).join(", "))))
+                let error = Error::usage(format!("`{name}` could mean several things"));
+                return Err(
+                    error.hint(format!("give one of {}", keys.iter().take(10).map(Key::short).join(", ")))
+                );
             }
+        };
+        match found {
+            Some(Identified::Key(key)) => show_task(&archive.store, key),
+            Some(Identified::Seal(id)) => show_seal(&archive.seal(id)?),
+            Some(Identified::Definition(definition)) => {
+                let mut seals = self.history()?.seals;
+                seals.retain(|dated| dated.seal.definition == Some(definition));
+                let retracted = archive.index.definition_retraction(definition).map(str::to_owned);
+                Ok(Shown::Definition { definition, retracted, seals })
+            }
+            None => Err(Error::usage(format!("`{name}` is no task, key, seal or definition in this store"))
+                .hint("`pipe log` lists the seals")),
         }
     }
 }

@@ -10,16 +10,32 @@ use std::ops::Range;
 #[derive(Default)]
 pub(crate) struct Scope<'a> {
     names: Vec<(&'a str, Value)>,
+    /// The fields that are not known yet, each after its table's name.
+    postponed: Vec<(&'a str, String)>,
     reads: RefCell<Vec<(String, Value)>>,
 }
 
 impl<'a> Scope<'a> {
     pub fn new(names: Vec<(&'a str, Value)>) -> Self {
-        Self { names, reads: RefCell::default() }
+        Self { names, ..Self::default() }
     }
 
     pub fn add(&mut self, name: &'a str, value: Value) {
         self.names.push((name, value));
+    }
+
+    /// Says that the table `name` has a `field` whose value is not known yet. To read that field, or the
+    /// whole table, is then an error marked as `postponed`.
+    pub fn postpone(&mut self, name: &'a str, field: &str) {
+        self.postponed.push((name, field.to_owned()));
+    }
+
+    fn is_postponed(&self, name: &str, step: Option<&Expr>) -> bool {
+        let mut fields = self.postponed.iter().filter(|(table, _)| *table == name);
+        match step.map(|step| &step.form) {
+            Some(Form::Literal(Value::Text(key))) => fields.any(|(_, field)| field == key),
+            _ => fields.next().is_some(),
+        }
     }
 
     /// The paths read since the last call, as they were written.
@@ -123,6 +139,9 @@ impl Eval<'_> {
 
     fn access(&self, whole: &Expr, base: &Expr, steps: &[Expr]) -> Result<Value, ExprError> {
         let Form::Name(root) = &base.form else { return self.descend(self.lax(base)?, base, steps) };
+        if self.scope.is_postponed(root, steps.first()) {
+            return Err(ExprError { postponed: true, ..ExprError::new(&whole.at, "this is not known yet") });
+        }
         let Some((_, value)) = self.scope.names.iter().find(|(name, _)| name == root) else {
             let help = match root.as_str() {
                 "inputs" | "outputs" => {

@@ -30,11 +30,19 @@ pub(crate) struct ExprError {
     pub help: String,
     /// Whether it is only that a value is not there, which `defined` and `finite` may ask about.
     pub missing: bool,
+    /// Whether it is only that a value is not known yet: see [`Scope::postpone`].
+    pub postponed: bool,
 }
 
 impl ExprError {
     pub fn new(at: &Range<usize>, message: impl Into<String>) -> Self {
-        Self { at: at.clone(), message: message.into(), help: String::new(), missing: false }
+        Self {
+            at: at.clone(),
+            message: message.into(),
+            help: String::new(),
+            missing: false,
+            postponed: false,
+        }
     }
 
     pub fn hint(self, help: impl Into<String>) -> Self {

@@ -60,6 +60,21 @@ impl<'a> Template<'a> {
         Ok(text + self.tail)
     }
 
+    /// The text before, between and after the placeholders that are postponed. With none, it is one piece.
+    pub fn known_pieces(&self, scope: &Scope) -> Result<Vec<String>, ExprError> {
+        let (mut pieces, mut piece) = (Vec::new(), String::new());
+        for (literal, expr) in &self.pieces {
+            piece += literal;
+            match self.items(expr, scope) {
+                Ok(words) => piece += &words.join(" "),
+                Err(error) if error.postponed => pieces.push(std::mem::take(&mut piece)),
+                Err(error) => return Err(error),
+            }
+        }
+        pieces.push(piece + self.tail);
+        Ok(pieces)
+    }
+
     /// One word, or one for each item where the string is one placeholder of a list.
     pub fn words(&self, scope: &Scope) -> Result<Vec<String>, ExprError> {
         self.single().map_or_else(|| Ok(vec![self.text(scope)?]), |expr| self.items(expr, scope))

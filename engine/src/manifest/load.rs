@@ -1,9 +1,10 @@
 //! Following includes and modules, and gathering what they declare.
 
 use super::params::{self, Merged};
-use super::{Data, Field, Item, ManifestError, Overrides, Span, Texts};
-use crate::Result;
+use super::reader::Named;
+use super::{Alias, Data, Field, Item, ManifestError, Reader, Span, Texts};
 use crate::language::{Scope, Value, suggest};
+use crate::{Error, Result};
 use foldhash::HashSet;
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -54,33 +55,60 @@ pub(crate) struct Namespace {
 pub(crate) struct Pipeline {
     pub name: String,
     pub texts: Texts,
+    /// The paths in the manifests that lead elsewhere than their text says.
+    pub aliases: Vec<Alias>,
     pub params: Value,
+    /// The profiles that change a module's parameters.
+    pub module_profiles: Vec<String>,
     /// By full name.
     pub declared: IndexMap<String, Declared, foldhash::fast::RandomState>,
 }
 
+/// What is laid over the parameters that the manifests and the profile give.
+#[derive(Clone, Copy)]
+pub(crate) enum Params<'a> {
+    /// Each dotted name, with its value as typed.
+    Set(&'a [(String, String)]),
+    /// All of them, as a seal states them.
+    Sealed(&'a Value),
+}
+
 impl Pipeline {
-    pub fn load(path: &Path, overrides: &Overrides) -> Result<Self> {
-        let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let pipeline =
-            Self { name, texts: Texts::default(), params: Value::Null, declared: IndexMap::default() };
-        let mut loader = Loader { pipeline, overrides, trail: Vec::new(), profiles: Vec::new(), modules: 0 };
-        let loaded = loader.namespace(path, None, String::new(), None).and_then(|root| {
-            loader.pipeline.params = root.params.clone();
-            let Some(name) = overrides.profile.as_ref().filter(|name| !loader.profiles.contains(name)) else {
-                return Ok(());
-            };
-            Err(ManifestError::unplaced(format!("unknown profile `{name}`"))
-                .hint(suggest(name, &loader.profiles)))
-        });
-        loaded.map_err(|error| loader.pipeline.texts.report(error))?;
-        Ok(loader.pipeline)
+    pub fn load(reader: Reader, path: &Path, profile: Option<&str>, changes: Params) -> Result<Self> {
+        let pipeline = Self {
+            name: path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+            texts: Texts::default(),
+            aliases: Vec::new(),
+            params: Value::Null,
+            module_profiles: Vec::new(),
+            declared: IndexMap::default(),
+        };
+        let first = reader.first(path);
+        let mut loader = Loader {
+            pipeline,
+            reader,
+            profile,
+            changes,
+            trail: Vec::new(),
+            profiles: Vec::new(),
+            modules: 0,
+        };
+        let root = loader.namespace(&first, None, String::new(), None);
+        let root = root.map_err(|error| loader.pipeline.texts.report(error))?;
+        if let Some(name) = profile.filter(|name| !loader.profiles.iter().any(|known| known == name)) {
+            return Err(
+                Error::usage(format!("unknown profile `{name}`")).hint(suggest(name, &loader.profiles))
+            );
+        }
+        Ok(Self { params: root.params.clone(), aliases: loader.reader.into_aliases(), ..loader.pipeline })
     }
 }
 
 struct Loader<'a> {
     pipeline: Pipeline,
-    overrides: &'a Overrides,
+    reader: Reader<'a>,
+    profile: Option<&'a str>,
+    changes: Params<'a>,
     /// The manifests that lead to the one being read.
     trail: Vec<PathBuf>,
     profiles: Vec<String>,
@@ -100,7 +128,7 @@ type Manifests = IndexMap<PathBuf, Manifest>;
 impl Loader<'_> {
     fn namespace(
         &mut self,
-        path: &Path,
+        path: &Named,
         named: Option<Span>,
         prefix: String,
         given: Option<Item>,
@@ -148,16 +176,14 @@ impl Loader<'_> {
 
     fn include(
         &mut self,
-        path: &Path,
+        path: &Named,
         named: Option<Span>,
         manifests: &mut Manifests,
     ) -> Result<usize, ManifestError> {
         let placed = |message: String| {
             named.into_iter().fold(ManifestError::unplaced(message), |f, span| f.and(span, ""))
         };
-        let real = path
-            .canonicalize()
-            .map_err(|error| placed(format!("cannot read {}: {error}", path.display())))?;
+        let real = self.reader.locate(path).map_err(placed)?;
         if let Some(start) = self.trail.iter().position(|earlier| *earlier == real) {
             let names = self.trail[start..]
                 .iter()
@@ -172,7 +198,7 @@ impl Loader<'_> {
         } else if self.trail.len() > DEPTH {
             return Err(placed(format!("includes nest more than {DEPTH} deep")));
         }
-        let file = self.pipeline.texts.read(&real).map_err(placed)?;
+        let file = self.pipeline.texts.add(real.clone(), self.reader.read(&real).map_err(placed)?);
         let root = Item::parse(file, &self.pipeline.texts.file(file).text)?;
         if let Some(version) = root.get("version").filter(|version| version.literal() != Value::Int(VERSION))
         {
@@ -184,7 +210,7 @@ impl Loader<'_> {
         let mut reaches = HashSet::from_iter([file]);
         self.trail.push(real.clone());
         for item in root.get("include").map_or(&[][..], Item::each) {
-            let path = self.pipeline.texts.file(file).folder().join(item.raw()?);
+            let path = self.reader.beside(self.pipeline.texts.file(file), item.raw()?);
             let index = self.include(&path, Some(item.span), manifests)?;
             reaches.extend(&manifests[index].reaches);
         }
@@ -198,7 +224,11 @@ impl Loader<'_> {
         for Manifest { file, root, reaches } in manifests.values() {
             let overrides = |other| reaches.contains(&other);
             for named in root.get("params_from").map_or(&[][..], Item::each) {
-                defaults.add(params::read(&mut self.pipeline.texts, named)?.fields()?, *file, &overrides)?;
+                defaults.add(
+                    params::read(&mut self.reader, &mut self.pipeline.texts, named)?.fields()?,
+                    *file,
+                    &overrides,
+                )?;
             }
             defaults.add(root.entries("params")?, *file, &overrides)?;
             for profile in root.entries("profile")? {
@@ -210,10 +240,11 @@ impl Loader<'_> {
         for (name, profile) in profiles {
             let mut changed = defaults.clone();
             profile.apply_known(&mut changed)?;
-            if self.overrides.profile.as_deref() == Some(name) {
+            if self.profile == Some(name) {
                 params = changed;
             }
             self.profiles.push(name.to_owned());
+            self.pipeline.module_profiles.extend(given.is_some().then(|| name.to_owned()));
         }
         match given {
             Some(given) => {
@@ -221,11 +252,12 @@ impl Loader<'_> {
                 merged.add(given.fields()?, 0, &|_| true)?;
                 merged.apply_known(&mut params)?;
             }
-            None => self
-                .overrides
-                .set
-                .iter()
-                .try_for_each(|(name, typed)| params::set(&mut params, name, typed))?,
+            None => match self.changes {
+                Params::Set(changes) => {
+                    changes.iter().try_for_each(|(name, typed)| params::set(&mut params, name, typed))?
+                }
+                Params::Sealed(sealed) => params::replace(&mut params, sealed)?,
+            },
         }
         Ok(Value::table(params))
     }
@@ -243,7 +275,7 @@ impl Loader<'_> {
         let named = module
             .get("manifest")
             .ok_or_else(|| ManifestError::new(field.span, "a module needs a `manifest`"))?;
-        let path = self.pipeline.texts.file(field.span.file).folder().join(named.text(&scope)?);
+        let path = self.reader.beside(self.pipeline.texts.file(field.span.file), &named.text(&scope)?);
         let given = match module.get("params") {
             Some(item) => Item::from_value(&item.value(&scope)?, item.span),
             None => Item { span: field.span, data: Data::Table(Vec::new()) },

@@ -5,11 +5,13 @@ mod item;
 mod load;
 mod params;
 mod parse;
+mod reader;
 mod schema;
 mod texts;
 
 pub(crate) use item::{Data, Field, Item};
-pub(crate) use load::{Declared, Namespace, Pipeline, Role};
+pub(crate) use load::{Declared, Namespace, Params, Pipeline, Role};
+pub(crate) use reader::{Alias, Reader};
 pub(crate) use texts::{ManifestError, Span, Texts};
 
 use std::path::PathBuf;

@@ -1,6 +1,6 @@
 //! Merging parameters: `params_from`, `[params]`, a profile, a module's `params`, then `--set`.
 
-use super::{Data, Field, Item, ManifestError, Span, Texts};
+use super::{Data, Field, Item, ManifestError, Reader, Span, Texts};
 use crate::language::{TOO_LARGE, Table, Value, suggest};
 use indexmap::IndexMap;
 use std::sync::Arc;
@@ -132,10 +132,25 @@ pub(super) fn set(params: &mut Table, name: &str, typed: &str) -> Result<(), Man
     Ok(())
 }
 
+/// Puts a seal's parameters in the place of their defaults, as far as `--set` could have.
+pub(super) fn replace(params: &mut Table, sealed: &Value) -> Result<(), ManifestError> {
+    let error =
+        |why: String| ManifestError::unplaced(format!("the parameters do not fit the manifests: {why}"));
+    let Value::Table(sealed) = sealed else { return Err(error("they are not a table".to_owned())) };
+    if !sealed.keys().eq(params.keys()) {
+        return Err(error("their names differ".to_owned()));
+    }
+    for (name, default) in params.iter_mut() {
+        *default = conform(name, default, sealed[name].clone()).map_err(error)?;
+    }
+    Ok(())
+}
+
 /// The table in the file that `params_from` names.
-pub(super) fn read(texts: &mut Texts, named: &Item) -> Result<Item, ManifestError> {
-    let path = texts.file(named.span.file).folder().join(named.raw()?);
-    let file = texts.read(&path).map_err(|message| named.error(message))?;
+pub(super) fn read(reader: &mut Reader, texts: &mut Texts, named: &Item) -> Result<Item, ManifestError> {
+    let path = reader.beside(texts.file(named.span.file), named.raw()?);
+    let path = reader.locate_data(&path);
+    let file = texts.add(path.clone(), reader.read(&path).map_err(|message| named.error(message))?);
     let text = &texts.file(file).text;
     let value = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
         Some("toml") => return Item::parse(file, text),

@@ -266,7 +266,7 @@ mod tests {
         let schema = json!(schemars::schema_for!(Manifest));
         let keys = |of: &Value| of["properties"].as_object().unwrap().keys().cloned().collect::<Vec<_>>();
         assert_eq!(keys(&schema), crate::manifest::load::KEYS);
-        assert_eq!(keys(&schema["$defs"]["Stage"]), crate::plan::stage::KEYS);
+        assert_eq!(keys(&schema["$defs"]["Stage"]), crate::plan::StageKey::NAMES);
         assert_eq!(keys(&schema["$defs"]["Source"]), crate::plan::source::KEYS);
     }
 }

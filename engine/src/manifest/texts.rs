@@ -3,11 +3,8 @@
 use crate::Error;
 use crate::language::{ExprError, suggest};
 use miette::LabeledSpan;
-use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-
-const LIMIT: u64 = 64 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Span {
@@ -33,6 +30,7 @@ struct Details {
     labels: Vec<(Span, &'static str)>,
     /// The string in which the error lies, and its bytes there.
     inside: Option<(String, Range<usize>)>,
+    postponed: bool,
 }
 
 impl ManifestError {
@@ -43,6 +41,7 @@ impl ManifestError {
             help: String::new(),
             labels: Vec::new(),
             inside: None,
+            postponed: false,
         }))
     }
 
@@ -68,6 +67,7 @@ impl ManifestError {
     pub fn inside(span: Span, text: &str, error: ExprError) -> Self {
         let mut placed = Self::new(span, error.message).hint(error.help);
         placed.0.inside = Some((text.to_owned(), error.at));
+        placed.0.postponed = error.postponed;
         placed
     }
 
@@ -79,6 +79,11 @@ impl ManifestError {
     pub fn hint(mut self, help: impl Into<String>) -> Self {
         self.0.help = help.into();
         self
+    }
+
+    /// Whether it is only that a value is not known yet.
+    pub fn is_postponed(&self) -> bool {
+        self.0.postponed
     }
 
     pub fn span(&self) -> Option<Span> {
@@ -108,23 +113,10 @@ impl Text {
 pub(crate) struct Texts(pub Vec<Text>);
 
 impl Texts {
-    /// Reads a file, and gives its number.
-    pub fn read(&mut self, path: &Path) -> Result<u32, String> {
-        let failed = |error: std::io::Error| format!("cannot read {}: {error}", path.display());
-        let file = std::fs::File::open(path).map_err(failed)?;
-        let mut bytes = Vec::new();
-        if file.metadata().map_err(failed)?.len() > LIMIT
-            || file.take(LIMIT + 1).read_to_end(&mut bytes).map_err(failed)? as u64 > LIMIT
-        {
-            return Err(format!("{} is over the limit of 64 MiB; use a matrix, or split it", path.display()));
-        }
-        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-        if malformed {
-            return Err(format!("{} is not UTF-8 text; save it as UTF-8", path.display()));
-        }
-        // A script must mean the same, and have the same key, whichever way its lines end.
-        self.0.push(Text { path: path.to_owned(), text: text.replace("\r\n", "\n") });
-        Ok(self.0.len() as u32 - 1)
+    /// Gives the file's number.
+    pub fn add(&mut self, path: PathBuf, text: String) -> u32 {
+        self.0.push(Text { path, text });
+        self.0.len() as u32 - 1
     }
 
     pub fn file(&self, file: u32) -> &Text {
@@ -136,7 +128,7 @@ impl Texts {
     }
 
     pub fn report(&self, error: ManifestError) -> Error {
-        let Details { message, help, labels, mut inside } = *error.0;
+        let Details { message, help, labels, mut inside, .. } = *error.0;
         labels.into_iter().fold(Error::usage(message).hint(help), |error, (span, label)| {
             // Escapes move a string's bytes. Then the whole string is marked.
             let exact = inside.take().and_then(|(string, at)| {

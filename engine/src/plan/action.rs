@@ -1,114 +1,116 @@
 //! Resolving `uses`, and what depends on it: `with`, `gates`, `outputs` and `replay`.
 
 use super::links::work_path;
-use super::{Action, Gate, Output, Plan, Task};
+use super::{Action, Gate, Layout, Output, Task};
 use crate::language::{Expr, ExprError, Path, Scope, Table, Value, suggest};
 use crate::manifest::{Data, Declared, Field, Item, ManifestError, Span};
 use itertools::Itertools;
 use pipe_builtin::{Entry, Rule};
 use std::sync::Arc;
 
-pub(super) fn is_seal(uses: &str) -> bool {
+fn is_seal(uses: &str) -> bool {
     matches!(uses, "seal" | "seal@1")
 }
 
-impl Plan<'_> {
-    /// The built-in that `uses` names, or `None` for a seal.
-    fn builtin(&self, uses: &Item, scope: &Scope) -> Result<Option<&Entry>, ManifestError> {
-        let (text, entries) = (uses.text(scope)?, &self.project.builtins.entries);
-        if is_seal(&text) {
-            return Ok(None);
+/// The built-in that `uses` names, or `None` for a seal.
+pub(super) fn entry<'a>(
+    layout: &'a Layout,
+    uses: &Item,
+    scope: &Scope,
+) -> Result<Option<&'a Entry>, ManifestError> {
+    let (text, entries) = (uses.text(scope)?, &layout.project.builtins.entries);
+    if is_seal(&text) {
+        return Ok(None);
+    }
+    let (name, pinned) = text.split_once('@').map_or((&*text, None), |(name, version)| (name, Some(version)));
+    let versions = || entries.iter().filter(|entry| entry.name == name);
+    let chosen = versions().filter(|entry| match pinned {
+        Some(version) => version == entry.version.to_string(),
+        None => layout.newest(name).is_none_or(|newest| entry.version <= newest),
+    });
+    chosen.max_by_key(|entry| entry.version).map(Some).ok_or_else(|| {
+        match versions().map(|e| e.version).join(", ") {
+            known if known.is_empty() => ManifestError::unknown(
+                uses.span,
+                "built-in",
+                &text,
+                entries.iter().map(|entry| entry.name).chain(["seal"]),
+            ),
+            known => uses.error(format!("this pipe has no `{text}`")).hint(format!("it has version {known}")),
         }
-        let (name, pinned) =
-            text.split_once('@').map_or((&*text, None), |(name, version)| (name, Some(version)));
-        let versions = || entries.iter().filter(|entry| entry.name == name);
-        let chosen =
-            versions().filter(|entry| pinned.is_none_or(|version| version == entry.version.to_string()));
-        chosen.max_by_key(|entry| entry.version).map(Some).ok_or_else(|| {
-            match versions().map(|e| e.version).join(", ") {
-                known if known.is_empty() => ManifestError::unknown(
-                    uses.span,
-                    "built-in",
-                    &text,
-                    entries.iter().map(|entry| entry.name).chain(["seal"]),
-                ),
-                known => {
-                    uses.error(format!("this pipe has no `{text}`")).hint(format!("it has version {known}"))
-                }
-            }
-        })
-    }
+    })
+}
 
-    pub(super) fn outputs(&self, stage: usize, scope: &Scope) -> Result<Vec<Output>, ManifestError> {
-        let item = &self.pipeline.declared[stage].item;
-        let output = |name: &str, path: String| Output { name: name.to_owned(), path, rule: None };
-        let Some(uses) = item.get("uses") else {
-            let fields = item.entries("outputs")?;
-            let mut outputs = Vec::with_capacity(fields.len());
-            for f in fields {
-                outputs.push(output(f.checked_name("")?, work_path(&f.item, &f.item.text(scope)?)?));
-            }
-            return Ok(outputs);
-        };
-        Ok(match self.builtin(uses, scope)? {
-            Some(entry) => entry.outputs.iter().map(|port| output(port.name, port.path.to_owned())).collect(),
-            None => vec![output("decision", "decision.json".to_owned())],
-        })
-    }
+pub(super) fn outputs(
+    layout: &Layout,
+    declared: &Declared,
+    scope: &Scope,
+) -> Result<Vec<Output>, ManifestError> {
+    let item = &declared.item;
+    let output = |name: &str, path: String| Output { name: name.to_owned(), path, rule: None };
+    let Some(uses) = item.get("uses") else {
+        let fields = item.entries("outputs")?;
+        let mut outputs = Vec::with_capacity(fields.len());
+        for f in fields {
+            outputs.push(output(f.checked_name("")?, work_path(&f.item, &f.item.text(scope)?)?));
+        }
+        return Ok(outputs);
+    };
+    Ok(match entry(layout, uses, scope)? {
+        Some(entry) => entry.outputs.iter().map(|port| output(port.name, port.path.to_owned())).collect(),
+        None => vec![output("decision", "decision.json".to_owned())],
+    })
+}
 
-    /// `replay` is one rule for every output, or a rule for each by name.
-    pub(super) fn replay(&self, task: &mut Task, stage: &Item, scope: &Scope) -> Result<(), ManifestError> {
-        let Some(replay) = stage.get("replay") else { return Ok(()) };
-        let is_output = |name: &str| task.outputs.iter().any(|output| output.name == name);
-        let is_tolerance = |f: &Field| matches!(&*f.name, "abs" | "rel" | "ignore") && !is_output(&f.name);
-        match &replay.data {
-            Data::Table(fields) if !fields.iter().any(is_tolerance) => {
-                for Field { name, span, item } in fields {
-                    let Some(output) = task.outputs.iter_mut().find(|output| output.name == *name) else {
-                        return Err(ManifestError::unknown(
-                            *span,
-                            "output",
-                            name,
-                            task.outputs.iter().map(|o| &o.name),
-                        ));
-                    };
-                    output.rule = Some(rule(item, scope)?);
-                }
-            }
-            _ => {
-                let rule = rule(replay, scope)?;
-                task.outputs.iter_mut().for_each(|output| output.rule = Some(rule.clone()));
+/// `replay` is one rule for every output, or a rule for each by name.
+pub(super) fn replay(task: &mut Task, stage: &Item, scope: &Scope) -> Result<(), ManifestError> {
+    let Some(replay) = stage.get("replay") else { return Ok(()) };
+    let is_output = |name: &str| task.outputs.iter().any(|output| output.name == name);
+    let is_tolerance = |f: &Field| matches!(&*f.name, "abs" | "rel" | "ignore") && !is_output(&f.name);
+    match &replay.data {
+        Data::Table(fields) if !fields.iter().any(is_tolerance) => {
+            for Field { name, span, item } in fields {
+                let Some(output) = task.outputs.iter_mut().find(|output| output.name == *name) else {
+                    return Err(ManifestError::unknown(
+                        *span,
+                        "output",
+                        name,
+                        task.outputs.iter().map(|o| &o.name),
+                    ));
+                };
+                output.rule = Some(rule(item, scope)?);
             }
         }
-        Ok(())
+        _ => {
+            let rule = rule(replay, scope)?;
+            task.outputs.iter_mut().for_each(|output| output.rule = Some(rule.clone()));
+        }
     }
+    Ok(())
+}
 
-    /// The action of a stage that has `uses`.
-    pub(super) fn uses(
-        &self,
-        task: &mut Task,
-        declared: &Declared,
-        scope: &Scope,
-    ) -> Result<Option<Action>, ManifestError> {
-        let forbid = |keys: &[&str], owner: &str| match keys.iter().find_map(|key| declared.item.field(key)) {
-            Some(field) => Err(ManifestError::new(field.span, format!("{owner} takes no `{}`", field.name))),
-            None => Ok(()),
-        };
-        let Some(uses) = declared.item.get("uses") else {
-            return forbid(&["with", "gates", "notes"], "a stage without `uses`").map(|()| None);
-        };
-        match self.builtin(uses, scope)? {
-            Some(entry) => {
-                forbid(&["outputs", "gates", "notes"], "a built-in")?;
-                builtin(entry, declared, scope).map(Some)
-            }
-            None => {
-                forbid(
-                    &["outputs", "with", "files", "env", "pass_env", "write", "probes", "replay"],
-                    "a seal",
-                )?;
-                seal(task, declared, scope).map(Some)
-            }
+/// The action of a stage that has `uses`.
+pub(super) fn uses(
+    layout: &Layout,
+    task: &mut Task,
+    declared: &Declared,
+    scope: &Scope,
+) -> Result<Option<Action>, ManifestError> {
+    let forbid = |keys: &[&str], owner: &str| match keys.iter().find_map(|key| declared.item.field(key)) {
+        Some(field) => Err(ManifestError::new(field.span, format!("{owner} takes no `{}`", field.name))),
+        None => Ok(()),
+    };
+    let Some(uses) = declared.item.get("uses") else {
+        return forbid(&["with", "gates", "notes"], "a stage without `uses`").map(|()| None);
+    };
+    match entry(layout, uses, scope)? {
+        Some(entry) => {
+            forbid(&["outputs", "gates", "notes"], "a built-in")?;
+            builtin(entry, declared, scope).map(Some)
+        }
+        None => {
+            forbid(&["outputs", "with", "files", "env", "pass_env", "write", "probes", "replay"], "a seal")?;
+            seal(task, declared, scope).map(Some)
         }
     }
 }

@@ -1,187 +1,246 @@
-//! A stage's matrix: its axes, and the numbering of its cells.
+//! A stage's matrix: its axes as declared, and its cells once every axis has values.
 
+use super::{CellId, TaskId};
 use crate::language::{Expr, Scope, Template, Value, quote_cell_value};
 use crate::manifest::{Data, Declared, ManifestError, Span};
 use indexmap::IndexMap;
 use itertools::Itertools;
+use std::sync::Arc;
 
 /// The most tasks that a pipeline may have.
 const TASKS: usize = 1_000_000;
 
-pub(super) struct Axis {
-    pub name: String,
+/// Each value of an axis, by its text.
+type Values = Arc<IndexMap<String, Value>>;
+
+enum Given {
+    Listed(Values),
+    /// By a file or folder, at run time.
+    From,
+}
+
+struct DeclaredAxis {
+    name: String,
     span: Span,
-    /// Each value, by its text. `None` until an earlier task has given them.
-    values: Option<IndexMap<String, Value>>,
+    given: Given,
 }
 
-/// The cells are numbered from `first`, with the last axis varying fastest. While an axis is
-/// unknown the stage is open, and has one task that stands for them all.
-pub(super) struct Cells {
-    pub axes: Vec<Axis>,
-    pub first: usize,
+#[derive(Default)]
+pub(crate) struct Matrix {
+    axes: Vec<DeclaredAxis>,
 }
 
-/// What an unknown axis reads as, while an open stage is checked.
-static UNKNOWN: Value = Value::Int(1);
+struct Axis {
+    name: String,
+    values: Values,
+}
+
+pub(crate) struct Cells {
+    axes: Vec<Axis>,
+    pub first: TaskId,
+    /// Whether its one cell stands for all, as in a definition of format 1.
+    stands_for_all: bool,
+}
+
+fn checked_values(name: &str, span: Span, values: &[Value]) -> Result<Values, ManifestError> {
+    let error = |problem: String| ManifestError::new(span, format!("the axis `{name}` {problem}"));
+    let mut by_text = IndexMap::with_capacity(values.len());
+    for value in values {
+        let text =
+            value.scalar().filter(|text| !text.contains('\0') && value.number().is_none_or(f64::is_finite));
+        let text = text.ok_or_else(|| {
+            error(format!("holds {value}, but takes only finite numbers, text and booleans"))
+        })?;
+        if by_text.insert(text, value.clone()).is_some() {
+            return Err(error(format!("holds {value} twice")));
+        }
+    }
+    Ok(Arc::new(by_text))
+}
+
+fn check_names<'a>(
+    fixed: &[(String, String)],
+    known: impl Iterator<Item = &'a str> + Clone,
+    span: Span,
+) -> Result<(), ManifestError> {
+    let names = || fixed.iter().map(|(name, _)| name.as_str());
+    if let Some(name) = names().find(|name| !known.clone().any(|axis| axis == *name)) {
+        return Err(ManifestError::unknown(span, "axis", name, known));
+    } else if let Some(name) = names().duplicates().next() {
+        return Err(ManifestError::new(span, format!("the axis `{name}` is named twice")));
+    }
+    Ok(())
+}
+
+impl Matrix {
+    pub fn declare(stage: &Declared) -> Result<Self, ManifestError> {
+        let mut axes = Vec::new();
+        for field in stage.item.entries("matrix")? {
+            let (name, item) = (field.checked_name("")?, &field.item);
+            let given = if let Data::Table(_) = item.data {
+                item.only(&["from"])?
+                    .get("from")
+                    .ok_or_else(|| item.error("expected `{ from = \"REF\" }`"))?;
+                Given::From
+            } else {
+                match item.value(&Scope::new(vec![("params", stage.namespace.params.clone())]))? {
+                    Value::List(values) if values.is_empty() => {
+                        return Err(item.error("this axis has no values"));
+                    }
+                    Value::List(values) => Given::Listed(checked_values(name, field.span, &values)?),
+                    other => return Err(item.expected("a list, or `{ from = \"REF\" }`", &other)),
+                }
+            };
+            axes.push(DeclaredAxis { name: name.to_owned(), span: field.span, given });
+        }
+        Ok(Self { axes })
+    }
+
+    pub fn is_run_time(&self) -> bool {
+        self.axes.iter().any(|axis| matches!(axis.given, Given::From))
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> + Clone {
+        self.axes.iter().map(|axis| axis.name.as_str())
+    }
+
+    /// The axes that are read at run time, in order.
+    pub fn run_time_names(&self) -> impl Iterator<Item = &str> {
+        self.axes.iter().filter(|axis| matches!(axis.given, Given::From)).map(|axis| axis.name.as_str())
+    }
+
+    /// Checks the names of the axes in a reference.
+    pub fn check_names(&self, fixed: &[(String, String)], span: Span) -> Result<(), ManifestError> {
+        check_names(fixed, self.names(), span)
+    }
+
+    /// `read` holds the values of each run-time axis, in order.
+    pub fn cells(&self, read: &[Vec<Value>], first: TaskId, span: Span) -> Result<Cells, ManifestError> {
+        let (mut read, mut axes) = (read.iter(), Vec::with_capacity(self.axes.len()));
+        for DeclaredAxis { name, span, given } in &self.axes {
+            let values = match given {
+                Given::Listed(values) => values.clone(),
+                Given::From => {
+                    let unread = || ManifestError::new(*span, format!("the axis `{name}` has not been read"));
+                    checked_values(name, *span, read.next().ok_or_else(unread)?)?
+                }
+            };
+            axes.push(Axis { name: name.clone(), values });
+        }
+        let count = axes.iter().fold(1u128, |count, axis| count.saturating_mul(axis.values.len() as u128));
+        let total = count.saturating_add(first.index() as u128);
+        if total > TASKS as u128 {
+            let error =
+                ManifestError::new(span, format!("this makes {total} tasks, over the limit of 1,000,000"));
+            return Err(error.hint("use fewer values, or let one task handle several"));
+        }
+        Ok(Cells { axes, first, stands_for_all: false })
+    }
+
+    /// The one cell that a definition of format 1 had for a run-time stage: the first of each listed
+    /// axis, and 1 for each other.
+    pub(super) fn format_1_cell(&self, first: TaskId) -> Cells {
+        let axes = self.axes.iter().map(|axis| {
+            let values = match &axis.given {
+                Given::Listed(values) => values.iter().take(1).map(|(t, v)| (t.clone(), v.clone())).collect(),
+                Given::From => IndexMap::from([("1".to_owned(), Value::Int(1))]),
+            };
+            Axis { name: axis.name.clone(), values: Arc::new(values) }
+        });
+        Cells { axes: axes.collect(), first, stands_for_all: true }
+    }
+
+    /// A warning for each axis that no template or gate reads.
+    pub fn unused(&self, stage: &Declared) -> Vec<ManifestError> {
+        if self.axes.is_empty() {
+            return Vec::new();
+        }
+        let mut paths = Vec::new();
+        for item in [Some(&stage.item), stage.defaults.as_deref()].into_iter().flatten() {
+            item.strings(&mut |_, text| {
+                paths.extend(Template::parse(text).into_iter().flat_map(|template| template.paths()));
+                paths.extend(Expr::parse(text).into_iter().flat_map(|gate| gate.paths()));
+            });
+        }
+        let is_read = |axis: &&DeclaredAxis| {
+            paths.iter().any(|p| p.root == "matrix" && p.keys.first().is_none_or(|k| *k == axis.name))
+        };
+        let warn = |DeclaredAxis { name, span, .. }: &DeclaredAxis| {
+            ManifestError::new(
+                *span,
+                format!("the axis `{name}` is never used, so its cells do the same work"),
+            )
+            .hint(format!("read it with `{{{{ matrix.{name} }}}}`"))
+        };
+        self.axes.iter().filter(|axis| !is_read(axis)).map(warn).collect()
+    }
+}
 
 impl Axis {
-    fn set(&mut self, values: &[Value]) -> Result<(), ManifestError> {
-        let error =
-            |problem: String| ManifestError::new(self.span, format!("the axis `{}` {problem}", self.name));
-        let mut by_text = IndexMap::with_capacity(values.len());
-        for value in values {
-            let text = value
-                .scalar()
-                .filter(|text| !text.contains('\0') && value.number().is_none_or(f64::is_finite));
-            let text = text.ok_or_else(|| {
-                error(format!("holds {value}, but takes only finite numbers, text and booleans"))
-            })?;
-            if by_text.insert(text, value.clone()).is_some() {
-                return Err(error(format!("holds {value} twice")));
-            }
-        }
-        self.values = Some(by_text);
-        Ok(())
-    }
-
-    fn len(&self) -> usize {
-        self.values.as_ref().map_or(1, IndexMap::len)
-    }
-
-    /// A number may be spelled in any way.
     fn position(&self, text: &str, span: Span) -> Result<usize, ManifestError> {
-        let Some(values) = &self.values else { return Ok(0) };
-        let by_number = || values.values().position(|value| value.is_spelled(text));
-        let unknown = || {
-            ManifestError::unknown(span, &format!("value of the axis `{}`:", self.name), text, values.keys())
-        };
-        values.get_index_of(text).or_else(by_number).ok_or_else(unknown)
+        let respelled = || self.values.values().position(|value| value.is_spelled(text));
+        self.values.get_index_of(text).or_else(respelled).ok_or_else(|| {
+            let what = format!("value of the axis `{}`:", self.name);
+            ManifestError::unknown(span, &what, text, self.values.keys())
+        })
     }
 }
 
 impl Cells {
-    pub fn declare(stage: &Declared, first: usize) -> Result<Self, ManifestError> {
-        let mut cells = Self { axes: Vec::new(), first };
-        for field in stage.item.entries("matrix")? {
-            let mut axis = Axis { name: field.checked_name("")?.to_owned(), span: field.span, values: None };
-            if let Data::Table(_) = field.item.data {
-                field
-                    .item
-                    .only(&["from"])?
-                    .get("from")
-                    .ok_or_else(|| field.item.error("expected `{ from = \"REF\" }`"))?;
-            } else {
-                match field.item.value(&Scope::new(vec![("params", stage.namespace.params.clone())]))? {
-                    Value::List(values) if values.is_empty() => {
-                        return Err(field.item.error("this axis has no values"));
-                    }
-                    Value::List(values) => axis.set(&values)?,
-                    other => return Err(field.item.expected("a list, or `{ from = \"REF\" }`", &other)),
-                }
-            }
-            cells.axes.push(axis);
-        }
-        cells.check_count(stage.span).map(|()| cells)
-    }
-
-    /// Gives the unknown axes their values, in order.
-    pub fn fill(&mut self, values: Vec<Vec<Value>>, first: usize) -> Result<(), ManifestError> {
-        self.first = first;
-        let unknown = self.axes.iter_mut().filter(|axis| axis.values.is_none());
-        unknown.zip(values).try_for_each(|(axis, values)| axis.set(&values))?;
-        self.check_count(self.axes[0].span)
-    }
-
-    fn check_count(&self, span: Span) -> Result<(), ManifestError> {
-        let total = self.axes.iter().fold(1u128, |count, axis| count.saturating_mul(axis.len() as u128));
-        match total.saturating_add(self.first as u128) {
-            total if total > TASKS as u128 => {
-                let error = ManifestError::new(
-                    span,
-                    format!("this makes {total} tasks, over the limit of 1,000,000"),
-                );
-                Err(error.hint("use fewer values, or let one task handle several"))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    pub fn is_open(&self) -> bool {
-        self.axes.iter().any(|axis| axis.values.is_none())
+    pub fn axis_count(&self) -> usize {
+        self.axes.len()
     }
 
     pub fn count(&self) -> usize {
-        if self.is_open() { 1 } else { self.axes.iter().map(Axis::len).product() }
+        self.axes.iter().map(|axis| axis.values.len()).product()
     }
 
-    pub fn values(&self, cell: usize) -> impl Iterator<Item = (&str, &Value)> {
+    pub fn all(&self) -> impl Iterator<Item = CellId> + use<> {
+        (0..self.count()).map(CellId::new)
+    }
+
+    pub fn task(&self, cell: CellId) -> TaskId {
+        self.first + cell.index()
+    }
+
+    pub fn tasks(&self) -> impl Iterator<Item = TaskId> {
+        self.all().map(|cell| self.task(cell))
+    }
+
+    pub fn values(&self, cell: CellId) -> impl Iterator<Item = (&str, &Value)> {
         self.axes.iter().enumerate().map(move |(index, axis)| {
-            let stride: usize = self.axes[index + 1..].iter().map(Axis::len).product();
-            let value = axis
-                .values
-                .as_ref()
-                .and_then(|values| values.get_index(cell.checked_div(stride)? % values.len()));
-            (axis.name.as_str(), value.map_or(&UNKNOWN, |(_, value)| value))
+            let stride: usize = self.axes[index + 1..].iter().map(|axis| axis.values.len()).product();
+            (axis.name.as_str(), &axis.values[cell.index() / stride % axis.values.len()])
         })
     }
 
     /// As in `depth=4,loss=l1`. With one axis nothing can be misread, so nothing is quoted.
-    pub fn label(&self, cell: usize) -> String {
+    pub fn label(&self, cell: CellId) -> String {
         let quote = |text| if self.axes.len() == 1 { text } else { quote_cell_value(text) };
         self.values(cell)
             .map(|(axis, value)| format!("{axis}={}", quote(value.scalar().unwrap_or_default())))
             .join(",")
     }
 
-    /// The cells that have the `fixed` values, in order.
-    pub fn select(&self, fixed: &[(String, String)], span: Span) -> Result<Vec<usize>, ManifestError> {
-        if let Some((name, _)) =
-            fixed.iter().find(|(name, _)| self.axes.iter().all(|axis| axis.name != *name))
-        {
-            return Err(ManifestError::unknown(span, "axis", name, self.axes.iter().map(|axis| &axis.name)));
-        } else if let Some(name) = fixed.iter().map(|(name, _)| name).duplicates().next() {
-            return Err(ManifestError::new(span, format!("the axis `{name}` is named twice")));
-        }
-        let mut cells = vec![0];
-        for axis in &self.axes {
-            let chosen =
-                fixed.iter().find(|(name, _)| *name == axis.name).map(|(_, text)| axis.position(text, span));
-            let positions = chosen.transpose()?.map_or(0..axis.len(), |position| position..position + 1);
-            if !self.is_open() {
-                cells = cells
-                    .iter()
-                    .cartesian_product(positions)
-                    .map(|(cell, at)| cell * axis.len() + at)
-                    .collect();
-            }
-        }
-        Ok(cells)
+    /// The cell whose label has one axis, and so is not quoted as a reference would be.
+    pub fn with_plain_label(&self, label: &str) -> Option<CellId> {
+        let [axis] = &self.axes[..] else { return None };
+        let value = label.strip_prefix(&axis.name)?.strip_prefix('=')?;
+        axis.values.get_index_of(value).map(CellId::new)
     }
 
-    /// A warning for each axis that no template or gate reads.
-    pub fn unused(&self, stage: &Declared) -> Vec<ManifestError> {
-        let mut paths = Vec::new();
-        for item in [Some(&stage.item), stage.defaults.as_deref()]
-            .into_iter()
-            .flatten()
-            .filter(|_| !self.axes.is_empty())
-        {
-            item.strings(&mut |_, text| {
-                paths.extend(Template::parse(text).into_iter().flat_map(|template| template.paths()));
-                paths.extend(Expr::parse(text).into_iter().flat_map(|gate| gate.paths()));
-            });
+    /// The cells that have the `fixed` values, in order.
+    pub fn select(&self, fixed: &[(String, String)], span: Span) -> Result<Vec<CellId>, ManifestError> {
+        check_names(fixed, self.axes.iter().map(|axis| axis.name.as_str()), span)?;
+        let mut cells = vec![0];
+        for axis in self.axes.iter().filter(|_| !self.stands_for_all) {
+            let positions = match fixed.iter().find(|(name, _)| *name == axis.name) {
+                Some((_, text)) => axis.position(text, span).map(|position| position..position + 1)?,
+                None => 0..axis.values.len(),
+            };
+            let combined = cells.iter().cartesian_product(positions);
+            cells = combined.map(|(cell, position)| cell * axis.values.len() + position).collect();
         }
-        let is_read = |axis: &&Axis| {
-            paths.iter().any(|p| p.root == "matrix" && p.keys.first().is_none_or(|k| *k == axis.name))
-        };
-        let warn = |axis: &Axis| {
-            ManifestError::new(
-                axis.span,
-                format!("the axis `{}` is never used, so its cells do the same work", axis.name),
-            )
-            .hint(format!("read it with `{{{{ matrix.{} }}}}`", axis.name))
-        };
-        self.axes.iter().filter(|axis| !is_read(axis)).map(warn).collect()
+        Ok(cells.into_iter().map(CellId::new).collect())
     }
 }

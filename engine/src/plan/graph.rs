@@ -1,121 +1,138 @@
-//! The graph of tasks: cycles, targets, and how much work lies beyond each task.
+//! The graph of a plan: what needs what, cycles, default targets, and how much work lies beyond each task.
 
-use super::{Link, Named, Plan};
-use crate::language::{Reference, suggest};
-use crate::manifest::{ManifestError, Role, Span};
-use crate::{Error, Result};
+use super::links::{params_of, reference};
+use super::{Blocked, Link, Named, Plan, StageId, Vertex, VertexMap};
+use crate::Result;
+use crate::manifest::ManifestError;
+use index_vec::{IndexVec, index_vec};
 use itertools::Itertools;
 use petgraph::algo::{astar, kosaraju_scc, toposort};
 use petgraph::graph::{DiGraph, NodeIndex};
 
-impl Plan<'_> {
-    /// An edge leads from each task to those that need it.
-    fn graph(&self) -> DiGraph<(), ()> {
-        let mut graph = DiGraph::with_capacity(self.tasks.len(), self.tasks.len());
-        for _ in &self.tasks {
-            graph.add_node(());
+/// The links of a task, or those that an outline is sure of.
+pub(crate) fn links(plan: &Plan, vertex: Vertex) -> impl Iterator<Item = &Link> {
+    let task = if let Vertex::Task(id) = vertex { plan.task(id) } else { None };
+    let outlined = plan.outline(vertex).into_iter().flat_map(|outline| &outline.links);
+    task.into_iter().flat_map(|task| task.links()).chain(outlined)
+}
+
+/// What a vertex is known to need, some of it perhaps twice.
+pub(crate) fn needs(plan: &Plan, vertex: Vertex) -> Vec<Vertex> {
+    let mut needs: Vec<Vertex> = links(plan, vertex).filter_map(Link::task).map(Vertex::Task).collect();
+    if let Some(outline) = plan.outline(vertex) {
+        needs.extend(outline.after.iter().copied().map(Vertex::Group));
+        needs.extend(outline.waits.iter().copied().map(Vertex::Axes));
+    }
+    match vertex {
+        Vertex::Task(id) => {
+            needs.extend(plan.task(id).iter().flat_map(|t| &t.after).copied().map(Vertex::Group))
         }
-        for (index, task) in self.tasks.iter().enumerate().filter(|(index, _)| !self.is_expanded(*index)) {
-            graph.extend_with_edges(task.needs().map(|need| (need as u32, index as u32)));
+        Vertex::Group(group) => needs.extend(plan.group(group).iter().copied().map(Vertex::Task)),
+        Vertex::Axes(_) => {}
+    }
+    needs
+}
+
+/// `ends`, and all that they are known to need.
+pub(crate) fn upstream(plan: &Plan, mut ends: Vec<Vertex>) -> VertexMap<bool> {
+    let mut needed = VertexMap::default();
+    while let Some(vertex) = ends.pop() {
+        if !std::mem::replace(&mut needed[vertex], true) {
+            ends.extend(needs(plan, vertex));
         }
-        graph
     }
+    needed
+}
 
-    pub(super) fn check_cycles(&self) -> Result<(), ManifestError> {
-        let graph = self.graph();
-        let Err(found) = toposort(&graph, None) else { return Ok(()) };
-        let group = kosaraju_scc(&graph)
-            .into_iter()
-            .find(|group| group.len() > 1 || graph.contains_edge(group[0], group[0]));
-        let start = group.and_then(|group| group.into_iter().min()).unwrap_or(found.node_id());
-        let (_, path) =
-            astar(&graph, start, |node| graph.contains_edge(node, start), |_| 1, |_| 0).unwrap_or_default();
-        let names = path.iter().chain([&start]).map(|node| &self.tasks[node.index()].name).join(" → ");
-        let error = ManifestError::new(
-            self.pipeline.declared[self.cells[start.index()].0].span,
-            format!("these stages form a cycle: {names}"),
-        );
-        Err(error.hint("remove one of the references or `after` entries along it"))
+/// The members that the targets pick out. With no target, those of the seals, and of the stages that nothing refers to.
+pub(crate) fn ends(plan: &Plan, targets: &[String]) -> Result<Vec<Vertex>> {
+    if targets.is_empty() {
+        return Ok(unreferred(plan)?.flat_map(|stage| plan.members(stage)).collect());
     }
+    targets.iter().map(|target| plan.select(target)).flatten_ok().collect()
+}
 
-    /// For each task, the number of tasks on the longest path that starts with it.
-    pub fn heights(&self) -> Vec<u32> {
-        let (graph, mut heights) = (self.graph(), vec![1; self.tasks.len()]);
-        for node in toposort(&graph, None).unwrap_or_default().into_iter().rev() {
-            let beyond = graph.neighbors(node).map(|next: NodeIndex| heights[next.index()]).max();
-            heights[node.index()] += beyond.unwrap_or(0);
+fn unreferred(plan: &Plan) -> Result<impl Iterator<Item = StageId>> {
+    let mut referred: IndexVec<StageId, bool> = index_vec![false; plan.layout.stages.len()];
+    for stage in plan.layout.stages.indices() {
+        for need in plan.members(stage).flat_map(|member| needs(plan, member)) {
+            let other = plan.stage(need);
+            // Or a stage that came after one cell of a seal would hide the others.
+            referred[other] |= other != stage && !plan.layout.is_seal(other);
         }
-        heights
     }
-
-    /// For each task, whether the targets need it. With none, the stages that nothing refers to.
-    pub fn needed(&self, targets: &[String]) -> Result<Vec<bool>> {
-        let ends = match targets {
-            [] => self.unreferred(),
-            names => names.iter().map(|name| self.select(name)).flatten_ok().try_collect()?,
-        };
-        Ok(self.upstream(ends))
+    for stage in source_stages(plan.resolver()).map_err(|error| plan.layout.report(error))? {
+        referred[stage] = true;
     }
+    Ok(referred.into_iter_enumerated().filter(|(_, referred)| !referred).map(|(stage, _)| stage))
+}
 
-    /// For each task, whether it is one of `ends` or needed by one.
-    pub fn upstream(&self, mut ends: Vec<usize>) -> Vec<bool> {
-        let mut needed = vec![false; self.tasks.len()];
-        while let Some(task) = ends.pop() {
-            if !std::mem::replace(&mut needed[task], true) {
-                ends.extend(self.tasks[task].needs());
-            }
-        }
-        needed
-    }
-
-    fn unreferred(&self) -> Vec<usize> {
-        let mut referred = vec![false; self.named.len()];
-        for (index, task) in self.tasks.iter().enumerate().filter(|(index, _)| !self.is_expanded(*index)) {
-            for stage in
-                task.needs().map(|need| self.cells[need].0).filter(|stage| *stage != self.cells[index].0)
+/// The stages that sources refer to. A source's default counts when it is bound to something else, too.
+pub(crate) fn source_stages(resolver: super::Resolver) -> Result<Vec<StageId>, ManifestError> {
+    let (layout, mut stages) = (resolver.layout, Vec::new());
+    for source in layout.sources.indices() {
+        let declared = layout.declared(Named::Source(source));
+        if let Some(item) = declared.item.get("stage") {
+            let name = reference(item, &params_of(&declared.namespace))?.name;
+            if let Some(Named::Stage(stage)) =
+                layout.find(&[declared.namespace.prefix.as_str(), &name].concat())
             {
-                referred[stage] = true;
+                stages.push(stage);
             }
         }
-        // A source's default stays referred to when the source is bound to something else.
-        for (index, declared) in
-            self.pipeline.declared.values().enumerate().filter(|(_, d)| d.role == Role::Source)
-        {
-            let own =
-                declared.item.get("stage").and_then(|item| self.reference(item, &self.scope(index, 0)).ok());
-            let own = own
-                .and_then(|reference| self.lookup(&reference.name, &declared.namespace, declared.span).ok());
-            let behind = self.behind(index, 0).into_iter().flatten().flat_map(|target| target.items);
-            for stage in
-                behind.filter_map(|item| Link::task(&item.link)).map(|task| self.cells[task].0).chain(own)
-            {
-                referred[stage] = true;
+        match resolver.behind(source, 0) {
+            Ok(target) => {
+                let tasks =
+                    target.into_iter().flat_map(|target| target.items).filter_map(|item| item.link.task());
+                stages.extend(tasks.map(|task| resolver.position(task).0));
             }
+            Err(Blocked::Axes(stage)) => stages.push(stage),
+            Err(Blocked::Postponed) => {}
+            Err(Blocked::Invalid(error)) => return Err(error),
         }
-        (0..self.tasks.len())
-            .filter(|&task| !referred[self.cells[task].0] && !self.is_expanded(task))
-            .collect()
     }
+    Ok(stages)
+}
 
-    /// The tasks that a stage's or task's name, or some of a cell's values, pick out.
-    pub fn select(&self, name: &str) -> Result<Vec<usize>> {
-        let stage = name.split('[').next().unwrap_or_default();
-        let Some(Named::Stage(cells)) =
-            self.pipeline.declared.get_index_of(stage).map(|index| &self.named[index])
-        else {
-            let stages =
-                self.pipeline.declared.iter().filter(|(_, d)| d.role == Role::Stage).map(|(name, _)| name);
-            return Err(Error::usage(format!("unknown stage `{stage}`")).hint(suggest(stage, stages)));
-        };
-        if let Some(task) =
-            (cells.first..cells.first + cells.count()).find(|&task| self.tasks[task].name == name)
-        {
-            return Ok(vec![task]);
+/// An edge leads from each vertex to those that need it.
+fn graph(plan: &Plan) -> DiGraph<Vertex, ()> {
+    let mut graph = DiGraph::with_capacity(plan.task_count(), plan.task_count());
+    let mut nodes = VertexMap::<Option<NodeIndex>>::default();
+    plan.all_members().for_each(|member| nodes[member] = Some(graph.add_node(member)));
+    let mut next = 0;
+    while next < graph.node_count() {
+        let node = NodeIndex::new(next);
+        for need in needs(plan, graph[node]) {
+            let needed = *nodes[need].get_or_insert_with(|| graph.add_node(need));
+            graph.add_edge(needed, node, ());
         }
-        let reference = Reference::parse(name).map_err(|why| Error::usage(format!("`{name}`: {why}")))?;
-        let span: Span = self.pipeline.declared[stage].span;
-        let chosen =
-            cells.select(&reference.cell, span).map_err(|error| self.pipeline.texts.report(error))?;
-        Ok(chosen.into_iter().map(|cell| cells.first + cell).collect())
+        next += 1;
     }
+    graph
+}
+
+pub(crate) fn check_cycles(plan: &Plan) -> Result<()> {
+    let graph = graph(plan);
+    let Err(found) = toposort(&graph, None) else { return Ok(()) };
+    let is_cycle = |nodes: &Vec<NodeIndex>| nodes.len() > 1 || graph.contains_edge(nodes[0], nodes[0]);
+    let cycle = kosaraju_scc(&graph).into_iter().find(is_cycle);
+    let start = cycle.and_then(|nodes| nodes.into_iter().min()).unwrap_or(found.node_id());
+    let (_, path) =
+        astar(&graph, start, |node| graph.contains_edge(node, start), |_| 1, |_| 0).unwrap_or_default();
+    let vertices = path.iter().chain([&start]).map(|node| graph[*node]);
+    let names =
+        vertices.filter(|vertex| !matches!(vertex, Vertex::Group(_))).map(|v| plan.name(v)).join(" → ");
+    let span = plan.layout.declared(Named::Stage(plan.stage(graph[start]))).span;
+    let error = ManifestError::new(span, format!("these stages form a cycle: {names}"));
+    Err(plan.layout.report(error.hint("remove one of the references or `after` entries along it")))
+}
+
+/// For each vertex, the number of tasks on the longest path that starts with it. Those that come later have 0.
+pub(crate) fn heights(plan: &Plan) -> VertexMap<u32> {
+    let (graph, mut heights) = (graph(plan), VertexMap::default());
+    for node in toposort(&graph, None).unwrap_or_default().into_iter().rev() {
+        let beyond = graph.neighbors(node).map(|next| heights[graph[next]]).max().unwrap_or(0);
+        heights[graph[node]] = beyond + u32::from(!matches!(graph[node], Vertex::Group(_)));
+    }
+    heights
 }

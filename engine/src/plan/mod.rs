@@ -2,141 +2,198 @@
 
 mod action;
 mod axes;
-mod graph;
+mod cell;
+mod expansions;
+pub(crate) mod format1;
+pub(crate) mod graph;
+mod ids;
+mod keys;
+mod layout;
 mod links;
+mod outline;
+mod settings;
 pub(crate) mod source;
-pub(crate) mod stage;
 mod task;
+pub(crate) mod written;
 
+pub(crate) use cell::resolve as resolve_task;
+pub(crate) use expansions::Expansions;
+pub(crate) use ids::*;
+pub(crate) use keys::StageKey;
+pub(crate) use layout::{Bindings, Layout, Named};
+pub(crate) use links::{Blocked, Resolver};
+pub(crate) use outline::Outline;
 pub(crate) use task::*;
 
-use crate::language::{Scope, Value};
-use crate::manifest::{Declared, ManifestError, Overrides, Pipeline, Role};
+use crate::language::{Value, suggest};
+use crate::manifest::{Item, ManifestError, Overrides, Span};
 use crate::{Error, Project, Result};
-use axes::Cells;
+use foldhash::HashMap;
+use index_vec::IndexVec;
+use outline::outline;
 use std::path::Path;
 use std::sync::Arc;
 
-/// What a declared name stands for.
-enum Named {
-    Source(usize),
-    Stage(Cells),
+enum Planned {
+    Task(Arc<Task>),
+    /// It refers to a stage whose run-time axes have not been read.
+    Outline(Box<Outline>),
 }
 
-pub(crate) struct Plan<'a> {
-    pub project: &'a Project,
-    pub pipeline: Pipeline,
-    pub sources: Vec<Source>,
-    /// Only ever appended to, so a task keeps its number.
-    pub tasks: Vec<Arc<Task>>,
-    pub warnings: Vec<Error>,
-    /// Beside `pipeline.declared`.
-    named: Vec<Named>,
-    /// For each task, its stage's place in `named`, and its cell's number.
-    cells: Vec<(usize, usize)>,
-    /// Each output that a source holds part of out: the source, the output, and its path there.
-    pub held: Vec<(usize, Origin, String)>,
+/// A layout with every task that is known so far.
+pub(crate) struct Plan {
+    pub layout: Layout,
+    expansions: Expansions,
+    tasks: IndexVec<TaskId, Planned>,
+    /// The run-time stages that have no cells yet.
+    unexpanded: HashMap<StageId, Outline>,
 }
 
-impl<'a> Plan<'a> {
+impl Plan {
     /// Checks the whole pipeline.
-    pub fn resolve(project: &'a Project, file: &Path, overrides: &Overrides) -> Result<Self> {
-        let pipeline = Pipeline::load(&project.manifest(file)?, overrides)?;
-        let (sources, tasks, warnings, named, cells, held) = Default::default();
-        let mut plan = Self { project, pipeline, sources, tasks, warnings, named, cells, held };
-        plan.declare(overrides).map_err(|error| plan.pipeline.texts.report(error))?;
+    pub fn resolve(project: &Project, file: &Path, overrides: &Overrides) -> Result<Self> {
+        Self::new(Layout::load(project, file, overrides)?, &[])
+    }
+
+    /// `stand_ins` has each `NAME.holdout` that a rehearsal replaces, with the reference that does.
+    pub fn new(layout: Layout, stand_ins: &[(String, String)]) -> Result<Self> {
+        let tasks = IndexVec::with_capacity(layout.task_count);
+        let mut plan =
+            Self { layout, expansions: Expansions::default(), tasks, unexpanded: HashMap::default() };
+        stand_ins.iter().try_for_each(|(holdout, reference)| plan.rehearse(holdout, reference))?;
+        plan.resolve_new_tasks().map_err(|error| plan.layout.report(error))?;
+        for stage in plan.layout.stages.indices() {
+            if plan.resolver().cells(stage).is_none() {
+                let outline =
+                    outline(plan.resolver(), stage, None).map_err(|error| plan.layout.report(error))?;
+                plan.unexpanded.insert(stage, outline);
+            }
+        }
+        graph::check_cycles(&plan)?;
         Ok(plan)
     }
 
-    fn declare(&mut self, overrides: &Overrides) -> Result<(), ManifestError> {
-        self.check_rebound(overrides)?;
-        let mut count = 0;
-        for (name, declared) in &self.pipeline.declared {
-            if declared.role == Role::Source {
-                self.named.push(Named::Source(self.sources.len()));
-                self.sources.push(self.source(name, declared, overrides)?);
-                continue;
-            }
-            let cells = Cells::declare(declared, count)?;
-            let unused = cells.unused(declared).into_iter();
-            self.warnings.extend(unused.map(|error| self.pipeline.texts.report(error).into_warning()));
-            count += cells.count();
-            self.named.push(Named::Stage(cells));
-        }
-        self.held = self.check_sources()?;
-        (0..self.named.len()).try_for_each(|stage| self.append(stage))?;
-        self.check_cycles()
-    }
-
-    fn append(&mut self, stage: usize) -> Result<(), ManifestError> {
-        let Named::Stage(cells) = &self.named[stage] else { return Ok(()) };
-        for cell in 0..cells.count() {
-            let task = self.task(stage, cell)?;
-            self.tasks.push(Arc::new(task));
-            self.cells.push((stage, cell));
+    fn rehearse(&mut self, holdout: &str, reference: &str) -> Result<()> {
+        let holdouts = self.layout.sources.iter_enumerated().filter(|(_, source)| !source.holdout.is_empty());
+        let holdouts: Vec<_> =
+            holdouts.map(|(id, source)| (id, format!("{}.holdout", source.name))).collect();
+        let Some(&(source, _)) = holdouts.iter().find(|(_, name)| name == holdout) else {
+            let hint = suggest(holdout, holdouts.iter().map(|(_, name)| name));
+            return Err(Error::usage(format!("--rehearse: there is no holdout `{holdout}`")).hint(hint));
+        };
+        let span: Span = self.layout.declared(Named::Source(source)).span;
+        let item = Item::from_value(&Value::Text(reference.to_owned()), span);
+        if let Err(Blocked::Invalid(error)) = self.resolver().stand_in(source, &item, 0) {
+            return Err(self.layout.report(error));
+        } else if self.expansions.stand_ins.insert(source, item).is_some() {
+            return Err(Error::usage(format!("--rehearse: `{holdout}` is given twice")));
         }
         Ok(())
     }
 
-    /// Gives an open task's run-time axes their values. Its cells are appended, and the tasks that
-    /// referred to it are resolved again.
-    pub fn expand(&mut self, open: usize, values: Vec<Vec<Value>>) -> Result<()> {
-        let (stage, before) = (self.cells[open].0, self.tasks.len());
-        let expand = || {
-            if let Named::Stage(cells) = &mut self.named[stage] {
-                cells.fill(values, before)?;
-            }
-            self.held = self.check_sources()?;
-            self.append(stage)?;
-            for index in 0..before {
-                let (stage, cell) = self.cells[index];
-                if self.tasks[index].needs().any(|task| task == open) && !self.is_expanded(index) {
-                    self.tasks[index] = Arc::new(self.task(stage, cell)?);
-                }
-            }
-            self.check_cycles()
-        };
-        expand().map_err(|error| self.pipeline.texts.report(error))
+    pub fn resolver(&self) -> Resolver<'_> {
+        Resolver::new(&self.layout, &self.expansions)
     }
 
-    /// Whether it is an open task whose cells have taken its place.
-    pub fn is_expanded(&self, task: usize) -> bool {
-        self.tasks[task].open.is_some()
-            && self.stage(self.cells[task].0).is_some_and(|cells| !cells.is_open())
+    pub fn task_count(&self) -> usize {
+        self.tasks.len()
     }
 
-    /// Its stage's place among the declarations, and its cell's number.
-    pub fn position(&self, task: usize) -> (usize, usize) {
-        self.cells[task]
+    /// `None` while it is an outline.
+    pub fn task(&self, task: TaskId) -> Option<&Arc<Task>> {
+        if let Planned::Task(task) = &self.tasks[task] { Some(task) } else { None }
     }
 
-    /// Points an error at `key` in a task's stage, or else at the stage's name.
-    pub fn blame(&self, task: usize, key: &str, error: Error) -> Error {
-        self.point(&self.pipeline.declared[self.cells[task].0], key, error)
-    }
-
-    pub fn blame_source(&self, source: usize, error: Error) -> Error {
-        self.point(&self.pipeline.declared[&self.sources[source].name], "", error)
-    }
-
-    fn point(&self, declared: &Declared, key: &str, error: Error) -> Error {
-        let item = declared.item.get(key).or_else(|| declared.defaults.as_ref()?.get(key));
-        self.pipeline.texts.point(error, item.map_or(declared.span, |item| item.span))
-    }
-
-    fn stage(&self, index: usize) -> Option<&Cells> {
-        if let Named::Stage(cells) = &self.named[index] { Some(cells) } else { None }
-    }
-
-    /// The names that a declaration's templates may read: `params`, and a cell's `matrix`.
-    fn scope(&self, index: usize, cell: usize) -> Scope<'static> {
-        let mut scope = Scope::new(vec![("params", self.pipeline.declared[index].namespace.params.clone())]);
-        if let Some(cells) = self.stage(index).filter(|cells| !cells.axes.is_empty()) {
-            scope.add(
-                "matrix",
-                Value::table(cells.values(cell).map(|(a, v)| (a.to_owned(), v.clone())).collect()),
-            );
+    /// `None` for a task that is resolved, a stage that is expanded, and a group.
+    pub fn outline(&self, vertex: Vertex) -> Option<&Outline> {
+        match vertex {
+            Vertex::Task(task) => match &self.tasks[task] {
+                Planned::Outline(outline) => Some(outline),
+                Planned::Task(_) => None,
+            },
+            Vertex::Axes(stage) => self.unexpanded.get(&stage),
+            Vertex::Group(_) => None,
         }
-        scope
+    }
+
+    pub fn group(&self, group: GroupId) -> Arc<[TaskId]> {
+        self.expansions.group(group)
+    }
+
+    pub fn stage(&self, vertex: Vertex) -> StageId {
+        match vertex {
+            Vertex::Task(task) => self.resolver().position(task).0,
+            Vertex::Group(group) => self.expansions.group_stage(group),
+            Vertex::Axes(stage) => stage,
+        }
+    }
+
+    pub fn stage_name(&self, vertex: Vertex) -> &str {
+        self.layout.name(Named::Stage(self.stage(vertex)))
+    }
+
+    /// A task's name, and otherwise the stage's.
+    pub fn name(&self, vertex: Vertex) -> String {
+        match vertex {
+            Vertex::Task(id) => {
+                self.task(id).map_or_else(|| self.resolver().task_name(id), |t| t.name.clone())
+            }
+            other => self.stage_name(other).to_owned(),
+        }
+    }
+
+    /// A stage's tasks, or its axes while it has none.
+    pub fn members(&self, stage: StageId) -> impl Iterator<Item = Vertex> {
+        let cells = self.resolver().cells(stage);
+        let tasks = cells.into_iter().flat_map(|cells| cells.tasks()).map(Vertex::Task);
+        tasks.chain(cells.is_none().then_some(Vertex::Axes(stage)))
+    }
+
+    /// The members of every stage, in the order of the manifests.
+    pub fn all_members(&self) -> impl Iterator<Item = Vertex> {
+        self.layout.stages.indices().flat_map(|stage| self.members(stage))
+    }
+
+    /// The members that a target picks out.
+    pub fn select(&self, target: &str) -> Result<Vec<Vertex>> {
+        let (stage, resolver) = (self.layout.stage_of(target)?, self.resolver());
+        let Some(cells) = resolver.cells(stage) else { return Ok(vec![Vertex::Axes(stage)]) };
+        Ok(resolver.select(target, cells)?.into_iter().map(Vertex::Task).collect())
+    }
+
+    /// Gives a run-time stage its cells. It costs no more than they do: a task that referred to the stage
+    /// stays an outline until it is given to [`Plan::resolve_again`].
+    pub fn expand(&mut self, stage: StageId, axes: Vec<Link>, values: &[Vec<Value>]) -> Result<()> {
+        let expanded = self.expansions.expand(&self.layout, stage, axes, values);
+        if let Err(error) = expanded.and_then(|()| self.resolve_new_tasks()) {
+            self.expansions.undo(stage);
+            return Err(self.layout.report(error));
+        }
+        self.unexpanded.remove(&stage);
+        Ok(())
+    }
+
+    pub fn resolve_again(&mut self, task: TaskId) -> Result<()> {
+        self.tasks[task] = self.plan(task).map_err(|error| self.layout.report(error))?;
+        Ok(())
+    }
+
+    /// All or none.
+    fn resolve_new_tasks(&mut self) -> Result<(), ManifestError> {
+        let new = self.tasks.len()..self.expansions.next_task(&self.layout).index();
+        let planned: Vec<Planned> = new.map(|id| self.plan(TaskId::new(id))).collect::<Result<_, _>>()?;
+        self.tasks.extend(planned);
+        Ok(())
+    }
+
+    fn plan(&self, task: TaskId) -> Result<Planned, ManifestError> {
+        match resolve_task(self.resolver(), task) {
+            Ok(task) => Ok(Planned::Task(Arc::new(task))),
+            Err(Blocked::Invalid(error)) => Err(error),
+            Err(Blocked::Axes(_) | Blocked::Postponed) => {
+                let (stage, cell) = self.resolver().position(task);
+                Ok(Planned::Outline(Box::new(outline(self.resolver(), stage, Some(cell))?)))
+            }
+        }
     }
 }

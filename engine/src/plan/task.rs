@@ -1,6 +1,7 @@
-//! Resolved tasks and sources. Seals store these, so a released field never changes its meaning.
+//! Resolved tasks and sources.
 
-use crate::paths::Globs;
+use super::{GroupId, SourceId, TaskId};
+use crate::paths::{Globs, join};
 use crate::{Error, Result};
 use pipe_builtin::Rule;
 use serde::{Deserialize, Serialize};
@@ -30,8 +31,8 @@ pub(crate) struct Task {
     pub files: Vec<String>,
     pub inputs: Vec<Input>,
     pub outputs: Vec<Output>,
-    pub after: Vec<usize>,
-    /// Where its run-time axes come from.
+    pub after: Vec<GroupId>,
+    /// Where its run-time axes come from, and those of each empty stage that it refers to.
     pub axes: Vec<Link>,
     pub resources: Resources,
     /// In seconds.
@@ -39,9 +40,6 @@ pub(crate) struct Task {
     pub retries: u32,
     /// The parameters that it read.
     pub params: Vec<(String, String)>,
-    /// Set on the one task that stands for a stage until its axes are known: the stage as written.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub open: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -129,10 +127,10 @@ pub(crate) struct Link {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Origin {
     /// A source. Under a `path`, less its holdout.
-    Source(usize),
+    Source(SourceId),
     /// The holdout of a `path` source.
-    Holdout(usize),
-    Output(usize, String),
+    Holdout(SourceId),
+    Output(TaskId, String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -140,24 +138,56 @@ pub(crate) enum Origin {
 pub(crate) enum Step {
     Path(String),
     /// Leaves out a source's holdout.
-    Without(usize),
+    Without(SourceId),
     /// Keeps only a source's holdout.
-    Only(usize),
+    Only(SourceId),
     /// Changes nothing, but fails if `path` reaches the holdout of a source that lies at `within`.
     Clear {
-        source: usize,
+        source: SourceId,
         within: String,
         path: String,
     },
+    /// In a rehearsal, puts what came before where a source's holdout would lie.
+    Instead(SourceId),
+}
+
+impl Origin {
+    pub fn task(&self) -> Option<TaskId> {
+        if let Self::Output(task, _) = self { Some(*task) } else { None }
+    }
+
+    pub fn source(&self) -> Option<SourceId> {
+        if let Self::Source(source) | Self::Holdout(source) = self { Some(*source) } else { None }
+    }
+}
+
+/// A part of an output or a download that a source holds out.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Hold {
+    pub source: SourceId,
+    pub origin: Origin,
+    /// Where the source lies in `origin`.
+    pub within: String,
 }
 
 impl Link {
-    pub fn task(&self) -> Option<usize> {
-        if let Origin::Output(task, _) = self.origin { Some(task) } else { None }
+    pub fn task(&self) -> Option<TaskId> {
+        self.origin.task()
+    }
+
+    /// The path that its steps take inside its origin.
+    pub fn inside(&self) -> String {
+        let paths =
+            self.steps.iter().filter_map(|s| if let Step::Path(path) = s { Some(path) } else { None });
+        paths.fold(String::new(), |all, path| join(&all, path))
+    }
+
+    pub fn is_rehearsed(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step, Step::Instead(_)))
     }
 
     /// The source whose holdout it opens, and the link to the whole of that holdout.
-    pub fn holdout(&self) -> Option<(usize, Link)> {
+    pub fn holdout(&self) -> Option<(SourceId, Link)> {
         let upto = |count: usize| Self { origin: self.origin.clone(), steps: self.steps[..count].to_vec() };
         if let Origin::Holdout(source) = self.origin {
             return Some((source, upto(0)));
@@ -203,11 +233,6 @@ impl Task {
         self.inputs.iter_mut().flat_map(|input| &mut input.items).map(|(_, link)| link).chain(&mut self.axes)
     }
 
-    /// The tasks that it needs, some perhaps twice.
-    pub fn needs(&self) -> impl Iterator<Item = usize> {
-        self.links().filter_map(Link::task).chain(self.after.iter().copied())
-    }
-
     pub fn is_seal(&self) -> bool {
         matches!(self.action, Action::Seal { .. })
     }
@@ -244,6 +269,8 @@ pub(crate) enum Location {
     /// Another reference, which links give in full.
     Stage,
 }
+
+pub(crate) type Sources = index_vec::IndexSlice<SourceId, [Source]>;
 
 impl Source {
     pub fn held_out(&self) -> Result<Globs> {

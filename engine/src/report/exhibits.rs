@@ -47,7 +47,11 @@ impl Exhibits {
     pub fn of(seal: &Seal) -> Result<Self> {
         let (mut exhibits, held) = (Self::default(), seal.contents()?.held);
         let tasks = || {
-            seal.plan.tasks.iter().map(|sealed| &*sealed.task).enumerate().filter(|(_, task)| !task.is_seal())
+            seal.plan
+                .tasks
+                .iter_enumerated()
+                .map(|(id, sealed)| (id, &*sealed.task))
+                .filter(|(_, task)| !task.is_seal())
         };
         // A folder that another task reads is data, not a result to look at.
         let consumed: HashSet<_> =

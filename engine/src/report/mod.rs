@@ -5,7 +5,8 @@ mod exhibits;
 mod reading;
 
 use crate::language::Value;
-use crate::plan::{Action, Origin};
+use crate::plan::Action;
+use crate::seal::{Checker, Depth};
 use crate::{Drawing, Error, Project, Result, SealReport, draft};
 use exhibits::Exhibits;
 use itertools::Itertools;
@@ -19,8 +20,8 @@ const TASKS: usize = 500;
 impl Project {
     pub fn report(&self, name: Option<&str>, path: &Path) -> Result<SealReport> {
         draft::check_absent(path)?;
-        let mut seal = self.seal(name, Access::Read)?;
-        seal.audit(false)?;
+        let seal = self.seal(name, Access::Read)?;
+        let checked = Checker::new(self).check(&seal, Depth::Records)?;
         let (report, tasks) =
             (seal.report()?, seal.plan.tasks.iter().map(|sealed| &*sealed.task).collect_vec());
         let declared = tasks
@@ -37,15 +38,9 @@ impl Project {
                 "device": receipt.device, "isolation": receipt.isolation, "started": format!("{:.19}Z", receipt.started), "seconds": receipt.seconds,
             })
         });
-        let sources = seal.plan.roots.iter().filter_map(|(origin, node)| match origin {
-            Origin::Source(source) => Some((seal.plan.sources.get(*source)?.name.clone(), node.digest)),
-            Origin::Holdout(source) => {
-                Some((format!("{}.holdout", seal.plan.sources.get(*source)?.name), node.digest))
-            }
-            Origin::Output(..) => None,
-        });
+        let sources = seal.plan.named_roots().map(|(name, node)| (name, node.digest));
         let mut params = Vec::new();
-        seal.params().leaves("", &mut |name, value: &Value| {
+        seal.params()?.leaves("", &mut |name, value: &Value| {
             params.push((name.to_owned(), format!("{:.300}", value.to_string())))
         });
         params.retain(|(name, _)| !name.is_empty());
@@ -56,8 +51,8 @@ impl Project {
             .collect_vec();
         let context = json!({
             "seal": report, "short": report.id.short(), "passes": report.passes(), "gates": gates.collect_vec(),
-            "notes": report.notes.iter().cloned().chain(report.disclosures.lines()).chain(seal.notes.clone()).collect_vec(),
-            "graph": chart::graph(&Drawing::of(&tasks, &vec![true; tasks.len()], &seal.plan.sources)),
+            "notes": report.notes.iter().cloned().chain(report.disclosures.lines()).chain(checked.notes).collect_vec(),
+            "graph": chart::graph(&Drawing::of(&seal.plan)),
             "exhibits": Exhibits::of(&seal)?, "thin": seal.thin,
             "params": params, "sources": sources.collect_vec(), "signers": signers,
             "builds": seal.receipts.iter().map(|receipt| &receipt.build).unique().collect_vec(),

@@ -1,142 +1,229 @@
-//! `pipe run`.
+//! `pipe run`: handing the tasks that are due to an executor.
 
-use super::walk::Turn;
-use super::{Event, Observer, Purpose, Queue, Request, RunOptions, RunReport, State, TaskStatus, Walk, view};
+use super::record::Recorder;
+use super::report::task_reports;
+use super::results::{Results, Sealing};
+use super::states::State;
+use super::walk::{Turn, Walk};
+use super::{Queue, Rehearsal, RunReport};
 use crate::execute::{Executor, Host, Job, Local, Performed, Slurm};
+use crate::ledger::{Permit, warn_of_unmatched_patterns};
 use crate::linux::interrupt;
-use crate::plan::{Origin, Plan};
-use crate::{Cause, Error, Project, Result};
+use crate::paths::OUTPUTS;
+use crate::plan::{Layout, Plan, Task, TaskId, Vertex, VertexMap, graph};
+use crate::seal::{Assembler, Finished};
+use crate::{Cause, Error, Event, Observer, Project, Request, Result, RunOptions, TaskStatus};
 use foldhash::{HashMap, HashSet};
-use pipe_store::{Access, Key, Run};
+use pipe_store::{Access, Key};
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 impl Project {
     /// An error means that nothing was started. What goes wrong later is in the report.
     pub fn run(&self, request: &Request, options: &RunOptions, observe: Observer) -> Result<RunReport> {
-        let plan = Plan::resolve(self, &request.file, &request.overrides)?;
+        Ok(self.drive(request, options, &[], observe)?.run)
+    }
+
+    /// Runs with other data in the place of holdouts, and seals nothing. `stand_ins` has each `NAME.holdout`,
+    /// with the reference that replaces it.
+    pub fn rehearse(
+        &self,
+        request: &Request,
+        options: &RunOptions,
+        stand_ins: &[(String, String)],
+        observe: Observer,
+    ) -> Result<Rehearsal> {
+        if stand_ins.is_empty() || options.open_holdout {
+            return Err(Error::usage("a rehearsal replaces a holdout, and opens none"));
+        }
+        self.drive(request, options, stand_ins, observe)
+    }
+
+    fn drive(
+        &self,
+        request: &Request,
+        options: &RunOptions,
+        stand_ins: &[(String, String)],
+        observe: Observer,
+    ) -> Result<Rehearsal> {
+        let plan = Plan::new(Layout::load(self, &request.file, &request.overrides)?, stand_ins)?;
         request.targets.iter().try_for_each(|target| plan.select(target).map(drop))?;
+        plan.layout.warnings.iter().for_each(|warning| observe(Event::Warning(warning)));
+        warn_of_unmatched_patterns(&plan.layout, observe)?;
         let store = self.open(Access::Write)?;
         // On a cluster, the devices are the nodes' to open.
         let device = options.device.filter(|_| options.slurm.is_none());
-        let host = Arc::new(Host::new(self, store.clone(), &plan.sources, device)?);
-        let mut walk = Walk::new(
-            plan,
-            store.clone(),
-            request,
-            Purpose::Run { open_holdout: options.open_holdout },
-            observe,
-        )?;
-        walk.begin()?;
-        let executor: Box<dyn Executor> = match options.slurm {
-            Some(_) => Box::new(Slurm::new(host, &walk.plan.sources, options)?),
-            None => Box::new(Local::new(host, options.jobs)?),
+        let host = Arc::new(Host::new(self, store.clone(), &plan.layout.sources, device)?);
+        let (permit, sealing, outputs) = if stand_ins.is_empty() {
+            let permit = if options.open_holdout { Permit::Open } else { Permit::Closed };
+            let sealing = Sealing::Assemble(Box::new(Assembler::new(store.clone(), true)), Vec::new());
+            (permit, sealing, Some(options.outputs.clone().unwrap_or_else(|| self.root.join(OUTPUTS))))
+        } else {
+            (Permit::Rehearsal, Sealing::Rehearse(Vec::new()), None)
         };
-        let queue = Queue::new(executor, store, observe);
-        let (heights, twins, errors) = Default::default();
-        let mut driver = Driver { walk, queue, options, observe, heights, twins, errors, ended: 0 };
-        driver.take_turns()?;
-        if driver.errors.is_empty() {
-            driver.admit()?;
-        }
-        while let Err(error) = driver.work() {
-            driver.fail(error);
-        }
-        if let Err(error) = driver.conclude() {
-            driver.fail(error);
-        }
-        let Driver { mut walk, mut errors, .. } = driver;
-        errors.extend(
-            interrupt::is_raised()
-                .then(|| Error::new(Cause::Interrupted, "interrupted; finished tasks are kept")),
-        );
-        let (tasks, seals) = (walk.task_reports(), std::mem::take(&mut walk.seals));
-        // Freeing a large plan piece by piece would take a good part of a run that has nothing to do.
-        std::mem::forget((walk.plan, walk.states));
-        Ok(RunReport { tasks, seals, error: errors.into_iter().min_by_key(Error::cause) })
+        let mut walk = Walk::new(plan, store.clone(), permit, Results::stored(), sealing)?;
+        let recorder = Recorder::new(&walk, outputs)?;
+        let executor = walk.begin(&request.targets).and_then(|()| -> Result<Box<dyn Executor>> {
+            Ok(match options.slurm {
+                Some(_) => Box::new(Slurm::new(host, &walk.plan.layout.sources, options)?),
+                None => Box::new(Local::new(host, options.jobs)?),
+            })
+        });
+        let executor = executor.or_else(|error| recorder.mark_unsealed(&walk).and(Err(error)))?;
+        let driver = Driver {
+            walk,
+            queue: Queue::new(executor, store, observe),
+            recorder,
+            targets: &request.targets,
+            options,
+            observe,
+            heights: None,
+            twins: HashMap::default(),
+            errors: Vec::new(),
+            ended: 0,
+        };
+        driver.run()
     }
 }
 
 struct Driver<'a> {
-    walk: Walk<'a>,
+    walk: Walk,
     queue: Queue<'a>,
+    recorder: Recorder,
+    targets: &'a [String],
     options: &'a RunOptions,
     observe: Observer<'a>,
-    heights: Vec<u32>,
+    /// Worked out when the first task is due.
+    heights: Option<VertexMap<u32>>,
     /// For each key in the queue, the other tasks that share it.
-    twins: HashMap<Key, Vec<usize>>,
+    twins: HashMap<Key, Vec<TaskId>>,
     errors: Vec<Error>,
     ended: usize,
 }
 
 impl Driver<'_> {
+    fn run(mut self) -> Result<Rehearsal> {
+        if let Err(error) = self.take_turns().and_then(|()| self.admit()) {
+            return self.recorder.mark_unsealed(&self.walk).and(Err(error));
+        }
+        while let Err(error) = self.work() {
+            self.fail(error);
+        }
+        if let Err(error) = self.check_all_ended() {
+            self.fail(error);
+        }
+        let went_well = self.errors.is_empty() && !interrupt::is_raised();
+        if let Err(error) =
+            self.recorder.conclude(&self.walk, self.targets.is_empty(), went_well, self.observe)
+        {
+            self.fail(error);
+        }
+        let Self { walk, mut errors, .. } = self;
+        errors.extend(
+            interrupt::is_raised()
+                .then(|| Error::new(Cause::Interrupted, "interrupted; finished tasks are kept")),
+        );
+        let error = errors.into_iter().min_by_key(Error::cause);
+        let run = RunReport { tasks: task_reports(&walk), seals: walk.sealing.seals().to_vec(), error };
+        let rehearsed = walk.sealing.rehearsed().to_vec();
+        walk.abandon();
+        Ok(Rehearsal { run, rehearsed })
+    }
+
     fn is_stopping(&self) -> bool {
         interrupt::is_raised() || !self.errors.is_empty() && !self.options.keep_going
     }
 
+    /// A run that met no error must not pass for whole while a task still waits.
+    fn check_all_ended(&self) -> Result<()> {
+        if !self.errors.is_empty() || interrupt::is_raised() {
+            return Ok(());
+        }
+        let Some(member) = self.walk.listed().find(|member| !self.walk.states().has_ended(*member)) else {
+            return Ok(());
+        };
+        self.walk.check_stall()?;
+        Err(Error::failure(format!("{} never ran", self.walk.plan.name(member))))
+    }
+
     /// Passes over every task that has a result, and queues those that are due.
     fn take_turns(&mut self) -> Result<()> {
-        while let Some((index, turn)) = self.walk.next() {
+        while let Some((vertex, turn)) = self.walk.next() {
             match turn {
-                Turn::Refused => {
-                    self.end(index, TaskStatus::Refused);
-                    self.check_fresh(index)?;
-                }
-                Turn::Skipped => self.end(index, TaskStatus::Skipped),
-                Turn::Due(job) => self.push(index, job),
-                Turn::Unknown(reason) => self.fail_task(index, Error::failure(reason)),
-                Turn::Broken(error) => self.fail_task(index, error),
+                Turn::Refused(id) => self.end_done(id)?,
+                Turn::Skipped => self.end(vertex, TaskStatus::Skipped),
+                Turn::Due(id, job) => self.push(id, job),
+                Turn::Unknown(reason) => self.fail_task(vertex, Error::failure(reason)),
+                Turn::Broken(error) => self.fail_task(vertex, error),
             }
         }
-        let total = self.walk.needed.len();
+        let total = self.walk.states().task_count().max(self.ended);
         (self.observe)(Event::Counted { ended: self.ended, total });
         Ok(())
     }
 
-    fn check_fresh(&self, index: usize) -> Result<()> {
-        if !self.options.fresh || self.walk.done(index).is_some_and(|done| self.walk.was_executed(done.key)) {
+    fn end_done(&mut self, id: TaskId) -> Result<()> {
+        let Some(&Finished { key, ran, .. }) = self.walk.states().finished(id) else { return Ok(()) };
+        self.end(Vertex::Task(id), if ran { TaskStatus::Ran } else { TaskStatus::Refused });
+        if ran {
             return Ok(());
         }
-        let (plan, mut named) = (&self.walk.plan, self.walk.targets.is_empty());
-        for target in self.walk.targets {
-            named |= plan.select(target)?.contains(&index);
-        }
-        if !named {
+        self.recorder.note(key, []);
+        if !self.options.fresh || self.walk.results.is_fresh(key) {
             return Ok(());
         }
-        Err(Error::refused(format!("--fresh: {} has a result already", plan.tasks[index].name))
+        let (plan, mut is_named) = (&self.walk.plan, self.targets.is_empty());
+        for target in self.targets {
+            is_named |= plan.layout.stage_of(target)? == plan.stage(Vertex::Task(id))
+                && plan.select(target)?.contains(&Vertex::Task(id));
+        }
+        if !is_named {
+            return Ok(());
+        }
+        Err(Error::refused(format!("--fresh: {} has a result already", plan.name(Vertex::Task(id))))
             .hint("change what it depends on, or withdraw the result with `pipe retract`"))
     }
 
     /// Refuses, before any work, a task that could never run here.
     fn admit(&self) -> Result<()> {
         let (walk, mut seen) = (&self.walk, HashSet::default());
-        let unfinished = (0..walk.needed.len())
-            .filter(|&i| walk.needed[i] && matches!(walk.states[i], State::Waiting | State::Due(_)));
-        for (index, task) in unfinished
-            .map(|index| (index, &walk.plan.tasks[index]))
-            .filter(|(_, task)| seen.insert(&task.resources))
-        {
-            self.queue
-                .executor
-                .admit(task)
-                .map_err(|error| walk.plan.blame(index, "resources", error.about(&task.name)))?;
+        let is_unfinished =
+            |member: &Vertex| matches!(walk.states().get(*member), State::Waiting | State::Due(_));
+        for member in walk.listed().filter(|member| self.errors.is_empty() && is_unfinished(member)) {
+            let resources = match (member, walk.plan.outline(member)) {
+                (_, Some(outline)) => outline.resources.as_ref(),
+                (Vertex::Task(id), None) => walk.plan.task(id).map(|task| &task.resources),
+                (_, None) => None,
+            };
+            if let Some(resources) = resources.filter(|resources| seen.insert(*resources)) {
+                self.admit_task(member, &Task { resources: resources.clone(), ..Task::default() })?;
+            }
         }
         Ok(())
     }
 
-    fn push(&mut self, index: usize, job: Job) {
-        if self.heights.len() != self.walk.plan.tasks.len() {
-            self.heights = self.walk.plan.heights();
+    fn admit_task(&self, member: Vertex, task: &Task) -> Result<()> {
+        let plan = &self.walk.plan;
+        let blame = |error: Error| {
+            plan.layout.blame(plan.stage_name(member), "resources", error.about(plan.name(member)))
+        };
+        self.queue.executor.admit(task).map_err(blame)
+    }
+
+    fn push(&mut self, id: TaskId, job: Job) {
+        let vertex = Vertex::Task(id);
+        if let Err(error) = self.admit_task(vertex, &job.task) {
+            return self.fail_task(vertex, error);
         }
-        match (self.queue.executor.admit(&job.task), self.twins.entry(job.key)) {
-            (Err(error), _) => {
-                self.fail_task(index, self.walk.plan.blame(index, "resources", error.about(&job.task.name)))
-            }
-            (_, Entry::Occupied(mut twins)) => twins.get_mut().push(index),
-            (_, Entry::Vacant(twins)) => {
+        match self.twins.entry(job.key) {
+            Entry::Occupied(mut twins) => twins.get_mut().push(id),
+            Entry::Vacant(twins) => {
                 twins.insert(Vec::new());
-                self.queue.push(index, job, self.heights[index]);
+                self.recorder.note(job.key, job.given());
+                let plan = &self.walk.plan;
+                let heights = self.heights.get_or_insert_with(|| graph::heights(plan));
+                // A cell that came later is as high as its stage was.
+                self.queue.push(id, job, heights[vertex].max(heights[Vertex::Axes(plan.stage(vertex))]));
             }
         }
     }
@@ -153,49 +240,48 @@ impl Driver<'_> {
             if self.queue.is_empty() {
                 return Ok(());
             }
-            for (index, job, performed) in self.queue.turn().inspect_err(|_| self.queue.clear())? {
-                self.finish(index, &job, performed);
-            }
-            if !self.is_stopping() {
-                self.take_turns().inspect_err(|_| self.queue.clear())?;
-            }
+            self.step().inspect_err(|_| self.queue.clear())?;
         }
     }
 
-    fn finish(&mut self, index: usize, job: &Job, performed: Result<Performed>) {
+    fn step(&mut self) -> Result<()> {
+        self.recorder.flush(&self.walk)?;
+        for (id, job, performed) in self.queue.turn()? {
+            self.finish(id, &job, performed);
+        }
+        if self.is_stopping() { Ok(()) } else { self.take_turns() }
+    }
+
+    fn finish(&mut self, id: TaskId, job: &Job, performed: Result<Performed>) {
         let twins = self.twins.remove(&job.key).unwrap_or_default();
         let Performed { outcome, ran } = match performed {
             Ok(performed) => performed,
             // It was withdrawn before it started, so it is blocked.
             Err(error) if error.cause() == Cause::Interrupted && !interrupt::is_raised() => return,
             Err(error) => {
-                self.walk.states[index] = State::Failed(Some(job.key));
-                return self.fail_task(index, error.about(format!("{} failed", job.task.name)));
+                return self.fail_task(Vertex::Task(id), error.about(format!("{} failed", job.task.name)));
             }
         };
-        for (index, ran) in [(index, ran)].into_iter().chain(twins.into_iter().map(|twin| (twin, false))) {
-            match self
-                .walk
-                .complete(index, job.key, outcome.clone(), ran)
-                .and_then(|()| self.check_fresh(index))
+        for (id, ran) in [(id, ran)].into_iter().chain(twins.into_iter().map(|twin| (twin, false))) {
+            if let Err(error) =
+                self.walk.complete(id, Finished { key: job.key, outcome: outcome.clone(), ran })
             {
-                Ok(()) => self.end(index, if ran { TaskStatus::Ran } else { TaskStatus::Refused }),
-                Err(error) => self.fail(error),
+                self.fail_task(Vertex::Task(id), error.about(self.walk.plan.name(Vertex::Task(id))));
+            } else if let Err(error) = self.end_done(id) {
+                self.fail(error);
             }
         }
     }
 
-    fn end(&mut self, index: usize, status: TaskStatus) {
+    fn end(&mut self, vertex: Vertex, status: TaskStatus) {
         self.ended += 1;
-        (self.observe)(Event::Ended { task: &self.walk.plan.tasks[index].name, status });
+        (self.observe)(Event::Ended { task: &self.walk.plan.name(vertex), status });
     }
 
-    fn fail_task(&mut self, index: usize, error: Error) {
-        if !matches!(self.walk.states[index], State::Failed(_)) {
-            self.walk.states[index] = State::Failed(None);
-        }
+    fn fail_task(&mut self, vertex: Vertex, error: Error) {
+        self.walk.fail(vertex);
         self.fail(error);
-        self.end(index, TaskStatus::Failed);
+        self.end(vertex, TaskStatus::Failed);
     }
 
     fn fail(&mut self, error: Error) {
@@ -203,53 +289,5 @@ impl Driver<'_> {
             (self.observe)(Event::Failed(&error));
         }
         self.errors.push(error);
-    }
-
-    /// Makes the run durable, notes it as the latest, and shows its outputs.
-    fn conclude(&self) -> Result<()> {
-        let (walk, store, project) = (&self.walk, &self.walk.store, self.walk.plan.project);
-        let (pipeline, held) = (&walk.plan.pipeline.name, walk.held());
-        let committed = store.commit();
-        let held = held?;
-        held.iter().try_for_each(|(_, whole, rest)| store.hold(whole, Some(rest)))?;
-        committed?;
-        let listed = walk.listed();
-        let done =
-            || listed.iter().filter_map(|&index| Some((index, &walk.plan.tasks[index], walk.done(index)?)));
-
-        let mut run = Run { tasks: Vec::with_capacity(listed.len()), ..Run::default() };
-        run.tasks.extend(done().map(|(_, task, done)| (task.name.clone(), done.key)));
-        let whole = walk.targets.is_empty()
-            && listed.iter().all(|&index| matches!(walk.states[index], State::Done(_) | State::Skipped));
-        if !whole {
-            let before = store.run(&project.root, pipeline)?.unwrap_or_default();
-            let names: HashSet<&String> = done().map(|(_, task, _)| &task.name).collect();
-            run.earlier = before
-                .tasks
-                .iter()
-                .chain(&before.earlier)
-                .filter(|(name, _)| !names.contains(name))
-                .cloned()
-                .collect();
-            run.complete =
-                before.complete.or_else(|| Some(before.tasks.iter().map(|(_, key)| *key).collect()));
-        }
-        run.sources = itertools::sorted(walk.binder.roots.values().copied()).collect();
-        run.seals = walk.seals.iter().map(|seal| seal.id).collect();
-        store.put_run(&project.root, pipeline, &run)?;
-        drop(run);
-
-        let mut shown = Vec::with_capacity(listed.len());
-        for (index, task, done) in done() {
-            for (output, node) in
-                task.outputs.iter().filter_map(|output| Some((output, done.outcome.output(&output.name)?)))
-            {
-                let is_it = |origin: &Origin| matches!(origin, Origin::Output(task, name) if *task == index && *name == output.name);
-                let node = held.iter().find(|(origin, ..)| is_it(origin)).map_or(node, |(_, _, rest)| *rest);
-                shown.push((crate::paths::escape(&task.name) + "/" + &output.path, node));
-            }
-        }
-        let outputs = self.options.outputs.clone().unwrap_or_else(|| project.root.join("outputs"));
-        view::show(store, &outputs.join(crate::paths::escape(pipeline)), shown)
     }
 }

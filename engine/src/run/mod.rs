@@ -1,46 +1,22 @@
 //! Walking a plan: to run it, to say where it stands, or to check it.
 
+mod bundles;
 mod check;
 mod driver;
-mod holdout;
+mod name;
 mod queue;
+mod record;
 mod report;
+mod results;
+mod schedule;
 mod shell;
+mod states;
 mod status;
 mod view;
 mod walk;
 
 pub use check::Check;
 pub(crate) use queue::Queue;
-pub use report::{Event, Observer, RunReport, TaskReport, TaskStatus};
+pub use report::{Rehearsal, RunReport, TaskReport};
+pub(crate) use schedule::Schedule;
 pub use status::{Standing, Status};
-pub(crate) use walk::{Purpose, State, Walk};
-
-use crate::Overrides;
-use pipe_builtin::Backend;
-use std::path::PathBuf;
-
-/// A pipeline, and the part of it that is meant.
-#[derive(Clone, Debug, Default)]
-pub struct Request {
-    pub file: PathBuf,
-    pub overrides: Overrides,
-    /// Stages or tasks. With none, the stages that nothing refers to.
-    pub targets: Vec<String>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct RunOptions {
-    /// The CPUs to share out. By default, all.
-    pub jobs: Option<u32>,
-    pub keep_going: bool,
-    /// Makes the refusal of a target's task an error.
-    pub fresh: bool,
-    pub open_holdout: bool,
-    /// By default CUDA where it answers, else the CPU.
-    pub device: Option<Backend>,
-    /// The view's folder. By default, `outputs` in the project's.
-    pub outputs: Option<PathBuf>,
-    /// With some, even none at all, tasks go to Slurm with these extra arguments for `sbatch`.
-    pub slurm: Option<Vec<String>>,
-}

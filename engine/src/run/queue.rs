@@ -1,9 +1,8 @@
 //! The jobs that wait for room or are running: which starts next, and how far each has come.
 
-use super::{Event, Observer};
-use crate::Result;
 use crate::execute::{Executor, Job, Offer, PROGRESS, Performed};
-use crate::plan::{PRIVATE, Resources};
+use crate::plan::{PRIVATE, Resources, TaskId};
+use crate::{Event, Observer, Result};
 use foldhash::HashMap;
 use indexmap::IndexMap;
 use pipe_store::Store;
@@ -16,32 +15,40 @@ const GLANCE: Duration = Duration::from_millis(100);
 /// How long a task runs before it is worth saying where to follow it.
 const LASTING: Duration = Duration::from_secs(2);
 
-type Rank = (u32, Reverse<usize>);
+type Rank = (u32, Reverse<TaskId>);
 /// A job, after its number, and what became of it.
-type Ended = (usize, Arc<Job>, Result<Performed>);
+type Ended = (TaskId, Arc<Job>, Result<Performed>);
 
 pub(crate) struct Queue<'a> {
     pub executor: Box<dyn Executor>,
     store: Arc<Store>,
     observe: Observer<'a>,
-    jobs: HashMap<usize, Arc<Job>>,
+    jobs: HashMap<TaskId, Arc<Job>>,
     /// By what they ask for, so that one refusal stands for all that ask the same.
     waiting: IndexMap<(Resources, bool), BinaryHeap<Rank>>,
     /// Those whose key another run holds.
     locked: Vec<Rank>,
     /// When each started, and whether it has been said to last.
-    running: HashMap<usize, (Instant, bool)>,
+    running: HashMap<TaskId, (Instant, bool)>,
     glanced: Instant,
 }
 
 impl<'a> Queue<'a> {
     pub fn new(executor: Box<dyn Executor>, store: Arc<Store>, observe: Observer<'a>) -> Self {
-        let (jobs, waiting, locked, running) = Default::default();
-        Self { executor, store, observe, jobs, waiting, locked, running, glanced: Instant::now() }
+        Self {
+            executor,
+            store,
+            observe,
+            jobs: HashMap::default(),
+            waiting: IndexMap::new(),
+            locked: Vec::new(),
+            running: HashMap::default(),
+            glanced: Instant::now(),
+        }
     }
 
     /// Of those that fit, the greatest `height` starts first, then the lowest `number`.
-    pub fn push(&mut self, number: usize, job: Job, height: u32) {
+    pub fn push(&mut self, number: TaskId, job: Job, height: u32) {
         self.jobs.insert(number, Arc::new(job));
         self.enqueue((height, Reverse(number)));
     }
@@ -58,7 +65,8 @@ impl<'a> Queue<'a> {
     /// Drops every job that has not started.
     pub fn clear(&mut self) {
         self.jobs.retain(|number, _| self.running.contains_key(number));
-        (self.waiting, self.locked) = Default::default();
+        self.waiting.clear();
+        self.locked.clear();
         self.executor.withdraw();
     }
 

@@ -1,15 +1,21 @@
 //! `pipe status`: where each task stands, and why.
 
-use super::walk::Turn;
-use super::{Observer, Purpose, Request, State, Walk};
-use crate::bind::{differences, parts};
-use crate::execute::Job;
-use crate::plan::Plan;
-use crate::{Project, Result};
+use super::name::run_name;
+use super::results::{Results, Sealing};
+use super::states::State;
+use super::walk::{Turn, Walk};
+use crate::bind::{Job, differences, parts};
+use crate::ledger::Permit;
+use crate::plan::{GroupId, Plan, Vertex, graph};
+use crate::seal::Assembler;
+use crate::{Event, Observer, Project, Request, Result};
 use foldhash::HashMap;
 use itertools::Itertools;
-use pipe_store::{Access, Key, Subject};
+use pipe_store::{Access, Key, Receipt, Store};
 use serde::Serialize;
+
+/// How many of the tasks that one waits for are named.
+const NAMED: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -30,107 +36,111 @@ pub struct Status {
 
 impl Project {
     pub fn status(&self, request: &Request, observe: Observer) -> Result<Vec<Status>> {
-        self.look(request, observe)?.statuses()
+        statuses(&mut self.look(request, Access::Inspect, observe)?)
     }
 
     /// A walk that runs nothing.
-    pub(crate) fn look<'a>(&'a self, request: &'a Request, observe: Observer) -> Result<Walk<'a>> {
+    pub(super) fn look(&self, request: &Request, access: Access, observe: Observer) -> Result<Walk> {
         let plan = Plan::resolve(self, &request.file, &request.overrides)?;
-        let mut walk = Walk::new(plan, self.open(Access::Inspect)?, request, Purpose::Look, observe)?;
-        walk.begin().map(|()| walk)
+        plan.layout.warnings.iter().for_each(|warning| observe(Event::Warning(warning)));
+        let store = self.open(access)?;
+        let sealing = Sealing::Assemble(Box::new(Assembler::new(store.clone(), false)), Vec::new());
+        let mut walk = Walk::new(plan, store, Permit::Look, Results::stored(), sealing)?;
+        walk.begin(&request.targets).map(|()| walk)
     }
 }
 
-impl Walk<'_> {
-    /// Walks as far as results go.
-    pub(crate) fn statuses(&mut self) -> Result<Vec<Status>> {
-        let mut reasons: HashMap<usize, Vec<String>> = HashMap::default();
-        let mut last: Option<HashMap<String, Key>> = None;
-        while let Some((index, turn)) = self.next() {
-            match turn {
-                Turn::Refused | Turn::Skipped => {}
-                Turn::Unknown(reason) => drop(reasons.insert(index, vec![reason])),
-                Turn::Broken(error) => return Err(error),
-                Turn::Due(job) => {
-                    if last.is_none() {
-                        let run = self
-                            .store
-                            .run(&self.plan.project.root, &self.plan.pipeline.name)?
-                            .unwrap_or_default();
-                        last = Some(run.earlier.into_iter().chain(run.tasks).collect());
-                    }
-                    reasons.insert(
-                        index,
-                        self.reasons(&job, last.as_ref().and_then(|last| last.get(&job.task.name).copied()))?,
-                    );
-                }
+/// Walks as far as results go.
+pub(super) fn statuses(walk: &mut Walk) -> Result<Vec<Status>> {
+    let (mut reasons, mut last_run) = (HashMap::<Vertex, Vec<String>>::default(), None);
+    while let Some((vertex, turn)) = walk.next() {
+        let why = match turn {
+            Turn::Refused(_) | Turn::Skipped => continue,
+            Turn::Broken(error) => return Err(error),
+            Turn::Unknown(reason) => vec![reason],
+            Turn::Due(_, job) => why_due(walk, &job, &mut last_run)?,
+        };
+        reasons.insert(vertex, why);
+    }
+    walk.check_stall()?;
+    let (mut statuses, mut blockers) = (Vec::new(), HashMap::default());
+    for member in walk.listed() {
+        let (status, key, reasons) = match (walk.states().get(member), reasons.remove(&member)) {
+            (State::Done { finished, .. }, _) => (Standing::Done, Some(finished.key), Vec::new()),
+            (State::Due(key), _) if walk.store.is_running(*key)? => {
+                let log = walk.store.work_folder(*key).with_extension("log");
+                (Standing::Running, Some(*key), vec![format!("log: {}", log.display())])
             }
-        }
-        let mut statuses = Vec::new();
-        for index in self.listed() {
-            let task = &self.plan.tasks[index];
-            let (status, key, reasons) = match (&self.states[index], reasons.remove(&index)) {
-                (State::Done(done), _) => (Standing::Done, Some(done.key), Vec::new()),
-                (State::Due(key), _) if self.store.is_running(*key)? => (
-                    Standing::Running,
-                    Some(*key),
-                    vec![format!("log: {}", self.store.work_folder(*key).with_extension("log").display())],
-                ),
-                (State::Due(key), Some(reasons)) => (Standing::Pending, Some(*key), reasons),
-                (_, Some(reasons)) => (Standing::Pending, None, reasons),
-                (state, None) => {
-                    let open =
-                        task.needs().unique().filter(|&need| self.done(need).is_none_or(|done| !done.passes));
-                    let names = open.take(3).map(|need| &self.plan.tasks[need].name).join(", ");
-                    let reason = if matches!(state, State::Skipped) {
-                        "skipped, since a seal does not pass: after"
-                    } else {
-                        "waits for"
-                    };
-                    (Standing::Waiting, None, vec![format!("{reason} {names}")])
-                }
-            };
-            statuses.push(Status { name: task.name.clone(), status, reasons, key });
-        }
-        Ok(statuses)
+            (State::Due(key), Some(reasons)) => (Standing::Pending, Some(*key), reasons),
+            (_, Some(reasons)) => (Standing::Pending, None, reasons),
+            (_, None) => (Standing::Waiting, None, vec![why_waiting(walk, member, &mut blockers)]),
+        };
+        statuses.push(Status { name: walk.plan.name(member), status, reasons, key });
     }
+    Ok(statuses)
+}
 
-    /// `last` is the key that a task of this name had when it last had a result.
-    fn reasons(&self, job: &Job, last: Option<Key>) -> Result<Vec<String>> {
-        let mut reasons = Vec::new();
-        if let Some(outcome) = self.store.outcome(job.key)? {
-            let retracted = self
-                .ledger
-                .retraction(|s| matches!(s, Subject::Result { receipt, .. } if *receipt == outcome.receipt));
-            reasons.push(retracted.map_or("its outputs are missing from the store".to_owned(), |why| {
-                format!("its result was retracted: {why}")
-            }));
-        } else if let Some((key, outcome)) = last
-            .map(|key| Ok::<_, crate::Error>(self.store.outcome(key)?.map(|o| (key, o))))
-            .transpose()?
-            .flatten()
-        {
-            let receipt = self.store.receipt(key, outcome.receipt)?;
-            let changed = job.task.params.iter().filter_map(|(name, new)| {
-                Some((name, receipt.params.get(name).filter(|old| *old != new)?, new))
-            });
-            reasons.extend(changed.map(|(name, old, new)| format!("{name}: {old} → {new}")));
-            reasons.extend(differences(
-                &self.store,
-                &receipt.parts,
-                &parts(&job.task, &job.bound),
-                !reasons.is_empty(),
-            ));
+/// `blockers` keeps the first few of each group that have not passed.
+fn why_waiting(walk: &Walk, member: Vertex, blockers: &mut HashMap<GroupId, Vec<Vertex>>) -> String {
+    let blocks = |need: &Vertex| !walk.states().has_passed(*need);
+    let mut needs = Vec::new();
+    for need in graph::needs(&walk.plan, member).into_iter().filter(blocks) {
+        match need {
+            Vertex::Group(group) => needs.extend_from_slice(blockers.entry(group).or_insert_with(|| {
+                walk.plan.group(group).iter().copied().map(Vertex::Task).filter(blocks).take(NAMED).collect()
+            })),
+            other => needs.push(other),
         }
-        if self.store.failed_folder(job.key).exists() {
-            reasons.push("failed last time".to_owned());
-        }
-        if reasons.is_empty() {
-            reasons.push(
-                if self.purpose == Purpose::Compare { "the seal has no such task" } else { "never run" }
-                    .to_owned(),
-            );
-        }
-        Ok(reasons)
     }
+    let names = needs.into_iter().unique().take(NAMED).map(|need| walk.plan.name(need)).join(", ");
+    if walk.states().is_skipped(member) {
+        return format!("skipped, since a seal does not pass: after {names}");
+    }
+    format!("waits for {names}")
+}
+
+/// `last_run` keeps the key that each task had when it last had a result.
+fn why_due(walk: &Walk, job: &Job, last_run: &mut Option<HashMap<String, Key>>) -> Result<Vec<String>> {
+    let (store, layout) = (&walk.store, &walk.plan.layout);
+    if let Results::Sealed(named) = &walk.results {
+        return Ok(match named.get(&job.task.name) {
+            Some((key, outcome)) => changes(store, &store.receipt(*key, outcome.receipt)?, job),
+            None => vec!["the seal has no such task".to_owned()],
+        });
+    }
+    if last_run.is_none() {
+        let run =
+            store.run(&layout.project.root, &run_name(store, layout, false)?.record)?.unwrap_or_default();
+        *last_run = Some(run.earlier.into_iter().chain(run.tasks).collect());
+    }
+    let mut reasons = Vec::new();
+    if let Some(outcome) = store.outcome(job.key)? {
+        reasons.push(match walk.registrar.index.ledger.result_retraction(outcome.receipt) {
+            Some(why) => format!("its result was retracted: {why}"),
+            None => "its outputs are missing from the store".to_owned(),
+        });
+    } else if let Some(&key) = last_run.as_ref().and_then(|last| last.get(&job.task.name))
+        && let Some(outcome) = store.outcome(key)?
+    {
+        reasons = changes(store, &store.receipt(key, outcome.receipt)?, job);
+    }
+    if store.failed_folder(job.key).exists() {
+        reasons.push("failed last time".to_owned());
+    }
+    if reasons.is_empty() {
+        reasons.push("never run".to_owned());
+    }
+    Ok(reasons)
+}
+
+/// How a job differs from an earlier one.
+fn changes(store: &Store, earlier: &Receipt, job: &Job) -> Vec<String> {
+    let mut changes = Vec::new();
+    for (name, new) in &job.task.params {
+        changes.extend(
+            earlier.params.get(name).filter(|old| *old != new).map(|old| format!("{name}: {old} → {new}")),
+        );
+    }
+    changes.extend(differences(store, &earlier.parts, &parts(&job.task, &job.bound), !changes.is_empty()));
+    changes
 }

@@ -1,303 +1,341 @@
 //! The one traversal behind `run`, `status` and `check`. It gives each task its key as soon as its
 //! inputs are known, and passes over those that have a result. What to do with the rest is the caller's.
 
-use super::{Event, Observer, Request};
-use crate::bind::{Binder, Bound, InPlace, parts};
-use crate::execute::{Job, stored_result};
-use crate::language::Value;
-use crate::plan::{Link, Origin, Plan};
-use crate::{Error, Result, SealReport};
+use super::results::{Results, Sealing};
+use super::states::{State, States};
+use crate::bind::{Binder, Bound, Job, axis_values};
+use crate::ledger::{Context, Holdouts, Permit, Reach, Registrar};
+use crate::plan::{Blocked, Link, Origin, Plan, StageId, Task, TaskId, Vertex, graph};
+use crate::seal::Finished;
+use crate::{Error, Result};
 use foldhash::HashMap;
-use pipe_store::{Digest, Key, Ledger, Node, Outcome, Store};
-use std::collections::VecDeque;
+use pipe_store::{Node, Store};
 use std::sync::Arc;
 
-#[derive(Clone, Debug)]
-pub(crate) enum State {
-    Waiting,
-    /// It has a key, and no result.
-    Due(Key),
-    Done(Done),
-    Failed(Option<Key>),
-    Skipped,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Done {
-    pub key: Key,
-    pub outcome: Outcome,
-    pub ran: bool,
-    /// False only for a seal that does not pass.
-    pub passes: bool,
-}
-
-/// What became of a task whose turn came.
+/// What became of a task, or of a stage's axes, whose turn came.
 pub(super) enum Turn {
     /// It has a result.
-    Refused,
+    Refused(TaskId),
     Skipped,
-    Due(Job),
+    Due(TaskId, Job),
     /// Its key cannot be known without a run, for this reason.
     Unknown(String),
     Broken(Error),
 }
 
-/// What a walk may do.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Purpose {
-    Run {
-        open_holdout: bool,
-    },
-    Look,
-    /// The store holds a bundle's records, and not the outputs that they name.
-    Compare,
+/// What a link gives.
+pub(super) enum Found {
+    Node(Node),
+    /// It cannot be known without a run, for this reason.
+    Unknown(String),
 }
 
-pub(crate) struct Walk<'a> {
-    pub plan: Plan<'a>,
+pub(super) struct Walk {
+    pub plan: Plan,
     pub store: Arc<Store>,
-    pub ledger: Ledger,
     pub binder: Binder,
-    pub states: Vec<State>,
-    pub needed: Vec<bool>,
-    pub seals: Vec<SealReport>,
-    /// Worked out only where the ledger could have something to say of it.
-    pub definition: Option<Digest>,
-    pub purpose: Purpose,
-    pub(super) targets: &'a [String],
-    /// How many unfinished tasks each one waits for, and who waits for each.
-    waiting: Vec<u32>,
-    dependents: Vec<Vec<u32>>,
-    ready: VecDeque<usize>,
-    /// Results of this run, which may not be committed yet.
-    fresh: HashMap<Key, Outcome>,
-    /// The holdouts whose use is on record.
-    pub(super) opened: Vec<Link>,
+    pub registrar: Registrar,
+    pub results: Results,
+    pub sealing: Sealing,
+    holdouts: Holdouts,
+    states: States,
+    /// The targets in each run-time stage that has no cells yet.
+    late_targets: HashMap<StageId, Vec<String>>,
 }
 
-impl<'a> Walk<'a> {
+/// Borrows what holdouts and seals draw on, and leaves the rest of a walk free.
+macro_rules! context {
+    ($walk:ident) => {
+        &mut Context { plan: &$walk.plan, binder: &mut $walk.binder, registrar: &mut $walk.registrar }
+    };
+}
+
+impl Walk {
     /// Reads nothing of the user's files yet: [`Walk::begin`] does.
     pub fn new(
-        plan: Plan<'a>,
+        plan: Plan,
         store: Arc<Store>,
-        request: &'a Request,
-        purpose: Purpose,
-        observe: Observer,
+        permit: Permit,
+        results: Results,
+        sealing: Sealing,
     ) -> Result<Self> {
-        plan.warnings.iter().for_each(|warning| observe(Event::Warning(warning)));
-        let (ledger, binder) = (store.ledger()?, Binder::new(&plan, store.clone())?);
-        let (states, needed, seals, waiting, dependents, ready, fresh, opened) = Default::default();
-        let (targets, definition) = (&request.targets[..], None);
         Ok(Self {
+            binder: Binder::new(&plan.layout, store.clone())?,
+            registrar: Registrar::new(store.ledger()?),
+            holdouts: Holdouts::new(permit, store.clone()),
+            states: States::default(),
+            late_targets: HashMap::default(),
             plan,
             store,
-            ledger,
-            binder,
-            states,
-            needed,
-            seals,
-            definition,
-            purpose,
-            targets,
-            waiting,
-            dependents,
-            ready,
-            fresh,
-            opened,
+            results,
+            sealing,
         })
     }
 
-    pub fn begin(&mut self) -> Result<()> {
-        self.survey()?;
-        if self.purpose != Purpose::Compare && self.ledger.lines().next().is_some() {
-            // A part of a pipeline may run while a source of another part is away.
-            self.definition = self
-                .define()
-                .map(Some)
-                .or_else(|error| if self.targets.is_empty() { Err(error) } else { Ok(None) })?;
+    pub fn begin(&mut self, targets: &[String]) -> Result<()> {
+        let ends = graph::ends(&self.plan, targets)?;
+        let whole_stages = ends.iter().filter(|end| targets.is_empty() && matches!(end, Vertex::Axes(_)));
+        for target in
+            whole_stages.map(|end| self.plan.stage_name(*end)).chain(targets.iter().map(String::as_str))
+        {
+            let stage = self.plan.layout.stage_of(target)?;
+            if self.plan.resolver().cells(stage).is_none() {
+                self.late_targets.entry(stage).or_default().push(target.to_owned());
+            }
         }
-        self.check_holdouts()
-    }
-
-    /// Works out what is needed and what is ready, at the start and after the plan has grown.
-    fn survey(&mut self) -> Result<()> {
-        let (count, needed) = (self.plan.tasks.len(), self.plan.needed(self.targets)?);
-        let before = std::mem::replace(&mut self.needed, needed);
-        self.states.resize(count, State::Waiting);
-        (self.waiting, self.dependents) = (vec![0; count], vec![Vec::new(); count]);
-        self.ready.clear();
-        let was_needed = |index: usize| before.get(index) == Some(&true);
-        for index in 0..count {
-            // What has begun stays part of the run.
-            self.needed[index] |= !matches!(self.states[index], State::Waiting);
-            if !self.needed[index]
-                || !matches!(self.states[index], State::Waiting)
-                || self.plan.is_expanded(index)
-            {
-                continue;
-            }
-            let task = self.plan.tasks[index].clone();
-            // An open task needs only its axes, and its `files` may rest on values that it does not have.
-            let open = task.open.is_some();
-            if !open && !was_needed(index) {
-                self.binder.prepare(&self.plan, index)?;
-            }
-            let needs: Vec<usize> =
-                if open { task.axes.iter().filter_map(Link::task).collect() } else { task.needs().collect() };
-            for need in needs
-                .into_iter()
-                .filter(|&need| !matches!(self.states[need], State::Done(_) | State::Skipped))
-            {
-                self.waiting[index] += 1;
-                self.dependents[need].push(index as u32);
-            }
-            if self.waiting[index] == 0 {
-                self.ready.push_back(index);
-            }
+        self.want(ends)?;
+        if let Sealing::Assemble(..) = self.sealing {
+            self.registrar.check_knowable(&self.plan.layout, &mut self.binder)?;
         }
         self.binder.save();
         Ok(())
     }
 
-    /// The needed tasks, in the order of their stages.
-    pub fn listed(&self) -> Vec<usize> {
-        let mut listed: Vec<usize> =
-            (0..self.needed.len()).filter(|&i| self.needed[i] && !self.plan.is_expanded(i)).collect();
-        listed.sort_by_key(|&index| self.plan.position(index));
-        listed
+    /// Freeing a large plan piece by piece would take a good part of a run that has nothing to do.
+    pub fn abandon(self) {
+        std::mem::forget((self.plan, self.states));
     }
 
-    pub fn done(&self, index: usize) -> Option<&Done> {
-        if let State::Done(done) = self.states.get(index)? { Some(done) } else { None }
+    pub fn states(&self) -> &States {
+        &self.states
+    }
+
+    /// The wanted tasks, and the wanted stages that have no cells yet, in the order of the manifests.
+    pub fn listed(&self) -> impl Iterator<Item = Vertex> {
+        self.plan.all_members().filter(|member| self.states.is_wanted(*member))
+    }
+
+    /// Makes vertices part of the walk, with all that they are known to need.
+    fn want(&mut self, mut ahead: Vec<Vertex>) -> Result<()> {
+        let mut new = Vec::new();
+        while let Some(vertex) = ahead.pop() {
+            if !self.states.is_wanted(vertex) {
+                self.states.set(vertex, State::Waiting);
+                ahead.extend(graph::needs(&self.plan, vertex));
+                new.push(vertex);
+            }
+        }
+        new.sort_unstable();
+        new.into_iter().try_for_each(|vertex| self.enter(vertex))
+    }
+
+    /// Reads what a wanted vertex takes from outside, and lets it wait for its turn.
+    fn enter(&mut self, vertex: Vertex) -> Result<()> {
+        if let Vertex::Task(id) = vertex
+            && let Some(task) = self.plan.task(id)
+        {
+            self.binder.prepare(&self.plan.layout, task)?;
+            if !task.axes.is_empty() {
+                let stage = self.plan.stage(vertex);
+                if self.plan.layout.stages[stage].matrix.is_run_time() {
+                    self.holdouts.note_selection(stage, task);
+                }
+            }
+        }
+        for (source, _) in graph::links(&self.plan, vertex).filter_map(Link::holdout) {
+            let admitted = self.holdouts.admit(context!(self), source);
+            admitted
+                .map_err(|error| self.plan.layout.blame(self.plan.stage_name(vertex), "inputs", error))?;
+        }
+        let needs = match (vertex, self.plan.outline(vertex)) {
+            // Its turn finds what the axes themselves need.
+            (Vertex::Axes(_), _) => Vec::new(),
+            (_, Some(outline)) => outline.waits.iter().copied().map(Vertex::Axes).collect(),
+            (_, None) => graph::needs(&self.plan, vertex),
+        };
+        self.states.wait(vertex, needs);
+        Ok(())
     }
 
     /// Takes the next task whose inputs are known.
-    pub(super) fn next(&mut self) -> Option<(usize, Turn)> {
+    pub fn next(&mut self) -> Option<(Vertex, Turn)> {
         loop {
-            let index = self.ready.pop_front()?;
-            match self.turn(index) {
+            let vertex = self.states.next()?;
+            let turn = match vertex {
+                Vertex::Task(id) => match self.plan.task(id).cloned() {
+                    Some(task) => self.task_turn(id, task).map(Some),
+                    None => self.outline_turn(id),
+                },
+                Vertex::Axes(stage) => self.axes_turn(stage),
+                Vertex::Group(group) => {
+                    let passed =
+                        self.plan.group(group).iter().all(|task| self.states.has_passed(Vertex::Task(*task)));
+                    self.states.set(vertex, if passed { State::Passed } else { State::Skipped });
+                    Ok(None)
+                }
+            };
+            match turn {
                 Ok(None) => {}
-                Ok(Some(turn)) => return Some((index, turn)),
+                Ok(Some(turn)) => return Some((vertex, turn)),
                 Err(error) => {
-                    self.states[index] = State::Failed(None);
-                    return Some((index, Turn::Broken(error.about(&self.plan.tasks[index].name))));
+                    self.fail(vertex);
+                    return Some((vertex, Turn::Broken(error.about(self.plan.name(vertex)))));
                 }
             }
         }
     }
 
-    /// `None` where the task was open, and its cells have taken its place.
-    fn turn(&mut self, index: usize) -> Result<Option<Turn>> {
-        let task = self.plan.tasks[index].clone();
-        let after_failed_seal =
-            task.after.iter().any(|&need| self.done(need).is_some_and(|done| !done.passes));
-        if after_failed_seal || task.needs().any(|need| matches!(self.states[need], State::Skipped)) {
-            self.settle(index, State::Skipped);
+    fn skips(&mut self, vertex: Vertex, needs: &[Vertex]) -> bool {
+        let skips = needs.iter().any(|need| self.states.is_skipped(*need));
+        if skips {
+            self.states.set(vertex, State::Skipped);
+        }
+        skips
+    }
+
+    /// The stages that it waited for have their cells now.
+    fn outline_turn(&mut self, id: TaskId) -> Result<Option<Turn>> {
+        let vertex = Vertex::Task(id);
+        if self.skips(vertex, &graph::needs(&self.plan, vertex)) {
             return Ok(Some(Turn::Skipped));
         }
-        let links: Vec<&Link> = if task.open.is_some() {
-            task.axes.iter().collect()
-        } else {
-            task.staged().map(|(_, link)| link).collect()
+        self.plan.resolve_again(id)?;
+        if self.plan.outline(vertex).is_some_and(|outline| outline.waits.is_empty()) {
+            return Err(Error::usage("it reads a value that is never known"));
+        }
+        self.want(graph::needs(&self.plan, vertex))?;
+        self.enter(vertex).map(|()| None)
+    }
+
+    fn axes_turn(&mut self, stage: StageId) -> Result<Option<Turn>> {
+        let vertex = Vertex::Axes(stage);
+        let (links, mut needs) = match self.plan.resolver().axis_links(stage) {
+            Ok(links) => (links, Vec::new()),
+            Err(Blocked::Axes(other)) => (Vec::new(), vec![Vertex::Axes(other)]),
+            Err(Blocked::Invalid(error)) => return Err(self.plan.layout.report(error)),
+            Err(Blocked::Postponed) => {
+                return Err(Error::usage("its axis reads a value that is never known"));
+            }
         };
-        let mut inputs = Vec::with_capacity(links.len());
-        for link in links {
-            match self.node(link).map_err(|error| self.plan.blame(index, "inputs", error))? {
-                Ok(node) => inputs.push(node),
-                Err(reason) => return Ok(Some(Turn::Unknown(reason))),
+        needs.extend(links.iter().filter_map(Link::task).map(Vertex::Task));
+        if links.iter().any(|link| link.holdout().is_some()) {
+            // No holdout is spent on a stage that a failed seal will skip.
+            needs.extend(
+                self.plan
+                    .outline(vertex)
+                    .iter()
+                    .flat_map(|outline| &outline.after)
+                    .copied()
+                    .map(Vertex::Group),
+            );
+        }
+        if self.skips(vertex, &needs) {
+            return Ok(Some(Turn::Skipped));
+        } else if !needs.iter().all(|need| self.states.has_ended(*need)) {
+            self.want(needs.clone())?;
+            self.states.wait(vertex, needs);
+            return Ok(None);
+        }
+        let name = self.plan.stage_name(vertex).to_owned();
+        let mut values = Vec::new();
+        for link in &links {
+            let node =
+                match self.node(link).map_err(|error| self.plan.layout.blame(&name, "matrix", error))? {
+                    Found::Node(node) => node,
+                    Found::Unknown(reason) => return Ok(Some(Turn::Unknown(reason))),
+                };
+            if let Reach::Closed = self.holdouts.read(context!(self), vertex, [link].into_iter())? {
+                return Ok(Some(Turn::Unknown(
+                    "its axis is in a holdout that has not been opened for it".to_owned(),
+                )));
+            }
+            let read = axis_values(&self.store, &node, || self.binder.read(&self.plan.layout, link, &node));
+            values.push(read.map_err(|error| self.plan.layout.blame(&name, "matrix", error))?);
+        }
+        self.plan.expand(stage, links, &values)?;
+        for target in self.late_targets.remove(&stage).unwrap_or_default() {
+            match self.plan.select(&target) {
+                // The cell that a bundle names is gone, which is a difference for the caller to find.
+                Err(_) if matches!(self.sealing, Sealing::Given) => {}
+                cells => self.want(cells?)?,
             }
         }
-        if task.open.is_some() {
-            let values = inputs.iter().map(|node| axis(&self.store, node)).collect::<Result<_>>();
-            self.plan.expand(index, values.map_err(|error| self.plan.blame(index, "matrix", error))?)?;
-            self.survey()?;
-            return self.check_holdouts().map(|()| None);
+        self.states.set(vertex, State::Passed);
+        Ok(None)
+    }
+
+    fn task_turn(&mut self, id: TaskId, task: Arc<Task>) -> Result<Turn> {
+        let vertex = Vertex::Task(id);
+        if self.skips(vertex, &graph::needs(&self.plan, vertex)) {
+            return Ok(Turn::Skipped);
         }
+        let mut inputs = Vec::with_capacity(task.inputs.len());
+        for (_, link) in task.staged() {
+            match self.node(link).map_err(|error| self.plan.layout.blame(&task.stage, "inputs", error))? {
+                Found::Node(node) => inputs.push(node),
+                Found::Unknown(reason) => return Ok(Turn::Unknown(reason)),
+            }
+        }
+        let job = self.job(task, inputs)?;
+        if let Some(outcome) = self.results.find(&self.store, &self.registrar.index.ledger, &job)? {
+            self.complete(id, Finished { key: job.key, outcome, ran: false })?;
+            return Ok(Turn::Refused(id));
+        }
+        self.holdouts.read(context!(self), vertex, job.task.staged().map(|(_, link)| link))?;
+        self.states.set(vertex, State::Due(job.key));
+        Ok(Turn::Due(id, job))
+    }
+
+    pub fn job(&mut self, task: Arc<Task>, inputs: Vec<Node>) -> Result<Job> {
+        let layout = &self.plan.layout;
         let bound = Bound {
-            files: self.binder.files(&self.plan, index)?,
-            probes: self.binder.probes(&self.plan, index)?,
+            files: self.binder.files(layout, &task)?,
+            probes: self.binder.probes(layout, &task)?,
             inputs,
         };
-        let key = Key::of(&parts(&task, &bound));
-        if let Some(outcome) = self.result(key)? {
-            return self.complete(index, key, outcome, false).map(|()| Some(Turn::Refused));
-        }
-        self.states[index] = State::Due(key);
-        let in_place = task
-            .staged()
-            .map(|(_, link)| InPlace::of(&self.plan.project.root, &self.plan.sources, link))
-            .collect();
-        Ok(Some(Turn::Due(Job { task, key, bound, in_place })))
+        Ok(Job::new(task, bound, &layout.project.root, &layout.sources))
     }
 
-    pub(super) fn result(&self, key: Key) -> Result<Option<Outcome>> {
-        match self.fresh.get(&key) {
-            Some(outcome) => Ok(Some(outcome.clone())),
-            None if self.purpose == Purpose::Compare => Ok(self.store.outcome(key)?),
-            None => stored_result(&self.store, &self.ledger, key),
-        }
-    }
-
-    pub(super) fn was_executed(&self, key: Key) -> bool {
-        self.fresh.contains_key(&key)
-    }
-
-    /// What a link gives, or why that cannot be known.
-    pub(crate) fn node(&mut self, link: &Link) -> Result<Result<Node, String>> {
-        if let Some(reason) = self.open_holdout(link)? {
-            return Ok(Err(reason));
-        }
-        let Some(root) = self.origin(&link.origin)? else {
-            return Ok(Err("a source has not been fetched yet".to_owned()));
+    /// What a link gives. The task that makes it, if any, must be done.
+    pub fn node(&mut self, link: &Link) -> Result<Found> {
+        let output = match &link.origin {
+            Origin::Output(task, name) => {
+                let output = self.states.finished(*task).and_then(|finished| finished.outcome.output(name));
+                Some(output.ok_or_else(|| {
+                    Error::damage(format!("the result that it reads has no output `{name}`"))
+                })?)
+            }
+            _ => None,
         };
-        self.binder.follow(&self.plan, link, root).map(Ok)
-    }
-
-    pub(crate) fn origin(&mut self, origin: &Origin) -> Result<Option<Node>> {
-        match origin {
-            Origin::Output(task, name) => Ok(self.done(*task).and_then(|done| done.outcome.output(name))),
-            source => self.binder.root(&self.plan, source),
+        if let Some((source, whole)) = link.holdout()
+            && let Reach::Closed = self.holdouts.reach(context!(self), source, &whole, output)?
+        {
+            let name = &self.plan.layout.sources[source].name;
+            return Ok(Found::Unknown(format!("the holdout of `{name}` has not been opened")));
+        }
+        let root =
+            if output.is_some() { output } else { self.binder.root(&self.plan.layout, &link.origin)? };
+        match root {
+            Some(root) => self.binder.follow(&self.plan.layout, link, root).map(Found::Node),
+            None => Ok(Found::Unknown("a source has not been fetched yet".to_owned())),
         }
     }
 
     /// Gives a task its result. A seal is assembled now, since what comes after it turns on its standing.
-    pub(super) fn complete(&mut self, index: usize, key: Key, outcome: Outcome, ran: bool) -> Result<()> {
-        if ran {
-            self.fresh.insert(key, outcome.clone());
+    pub fn complete(&mut self, id: TaskId, finished: Finished) -> Result<()> {
+        self.results.add(&finished);
+        let mut passes = true;
+        if self.plan.task(id).is_some_and(|task| task.is_seal()) {
+            passes = self.sealing.reach(context!(self), &self.store, &self.states, id, &finished)?;
         }
-        let mut done = Done { key, outcome, ran, passes: true };
-        if self.plan.tasks[index].is_seal() {
-            self.states[index] = State::Done(done.clone());
-            let report = self.assemble(index)?;
-            done.passes = report.passes();
-            self.seals.push(report);
-        }
-        self.settle(index, State::Done(done));
+        self.states.set(Vertex::Task(id), State::Done { finished, passes });
         Ok(())
     }
 
-    fn settle(&mut self, index: usize, state: State) {
-        self.states[index] = state;
-        for dependent in std::mem::take(&mut self.dependents[index]) {
-            self.waiting[dependent as usize] -= 1;
-            if self.waiting[dependent as usize] == 0 {
-                self.ready.push_back(dependent as usize);
-            }
-        }
+    pub fn fail(&mut self, vertex: Vertex) {
+        let key = match self.states.get(vertex) {
+            State::Due(key) | State::Failed(Some(key)) => Some(*key),
+            _ => None,
+        };
+        self.states.set(vertex, State::Failed(key));
     }
-}
 
-/// The values of a run-time axis: a JSON list, or a folder's entry names.
-fn axis(store: &Store, node: &Node) -> Result<Vec<Value>> {
-    if node.is_tree() {
-        return Ok(store.tree(node)?.0.keys().cloned().map(Value::Text).collect());
-    }
-    let wrong = |why: String| Error::usage(format!("an axis comes from a JSON list or a folder, but {why}"));
-    if node.size > 64 << 20 {
-        return Err(wrong("this file is over the limit of 64 MiB".to_owned()));
-    }
-    match Value::parse_json(&store.read(node)?).map_err(|why| wrong(format!("this is not JSON: {why}")))? {
-        Value::List(values) => Ok(Arc::unwrap_or_clone(values)),
-        other => Err(wrong(format!("this file holds {}", other.kind()))),
+    /// Where something still waits, finds any cycle that a run-time axis has closed.
+    pub fn check_stall(&self) -> Result<()> {
+        let has_grown = self.plan.layout.stages.iter().any(|stage| stage.cells.is_none());
+        if has_grown && self.listed().any(|member| matches!(self.states.get(member), State::Waiting)) {
+            graph::check_cycles(&self.plan)?;
+        }
+        Ok(())
     }
 }

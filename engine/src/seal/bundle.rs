@@ -4,14 +4,16 @@
 //! named by its hash, then `end`, which holds the hash of all the names. No member's name is ever used
 //! as a path: it is parsed to a digest, and the bytes are hashed as they arrive.
 
-use super::{Seal, Trust};
-use crate::{Error, Project, Result, SealReport, draft};
+use super::{Archive, Checker, Depth, Seal};
+use crate::ledger::LedgerIndex;
+use crate::{Error, Project, Result, draft};
 use foldhash::HashSet;
 use itertools::Itertools;
-use pipe_store::{Access, AtPath, Digest, Key, Kind, Line, Node, ReceiptId, SealId, Store};
+use pipe_store::{Access, Act, AtPath, Digest, Key, Kind, Ledger, Line, Node, ReceiptId, SealId, Store};
 use std::fs::File;
 use std::io::{BufReader, BufWriter, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
 
 const FORMATS: [&str; 2] = ["pipe bundle 1 whole\n", "pipe bundle 1 thin\n"];
@@ -30,88 +32,107 @@ fn object_name(node: &Node) -> String {
     format!("objects/{}{}", node.digest.hex(), if node.kind == Kind::Executable { ".x" } else { "" })
 }
 
-impl Seal {
-    /// Writes the bundle under another name first, so that `path` is whole or absent.
-    pub(super) fn pack(&mut self, path: &Path, options: &Export, replace: bool) -> Result<()> {
-        if self.thin && !options.thin {
-            return Err(Error::usage("only this seal's records are here").hint("export it with `--thin`"));
-        }
-        let (withheld, contents) = (self.audit(!options.thin)?, self.contents()?);
-        let logs = contents.logs.iter().filter(|log| options.logs && self.store.open_object(log).is_ok());
-        let objects =
-            contents.records.iter().chain(contents.bulk.iter().filter(|_| !options.thin)).chain(logs);
-        let objects = objects.filter(|node| {
-            !withheld.contains(node) && (options.with_holdout || !contents.held.contains(node))
-        });
+/// Writes the bundle under another name first, so that `path` is whole or absent.
+pub(super) fn pack(
+    project: &Project,
+    seal: &Seal,
+    path: &Path,
+    options: &Export,
+    replace: bool,
+) -> Result<()> {
+    if seal.thin && !options.thin {
+        return Err(Error::usage("only this seal's records are here").hint("export it with `--thin`"));
+    }
+    let depth = if options.thin { Depth::Records } else { Depth::Whole };
+    let (withheld, contents) = (Checker::new(project).check(seal, depth)?.withheld, seal.contents()?);
+    let logs = contents.logs.iter().filter(|log| options.logs && seal.store.open_object(log).is_ok());
+    let objects = contents.records.iter().chain(contents.bulk.iter().filter(|_| !options.thin)).chain(logs);
+    let objects = objects
+        .filter(|node| !withheld.contains(node) && (options.with_holdout || !contents.held.contains(node)));
 
-        let file = draft::begin(path)?;
-        let (mut tar, mut names) = (tar::Builder::new(BufWriter::new(file.as_file())), String::new());
-        let mut add = |name: String, size: u64, bytes: &mut dyn Read| {
-            let mut header = tar::Header::new_ustar();
-            header.set_size(size);
-            header.set_mode(if name.ends_with(".x") { 0o555 } else { 0o444 });
-            header.set_mtime(0);
-            names += &format!("{name}\n");
-            tar.append_data(&mut header, &name, bytes).at("write", path)
-        };
-        let format = FORMATS[usize::from(options.thin)];
-        add("format".to_owned(), format.len() as u64, &mut format.as_bytes())?;
-        for (name, node) in objects.map(|node| (object_name(node), node)).sorted().dedup_by(|a, b| a.0 == b.0)
-        {
-            add(name, node.size, &mut self.store.open_object(node)?)?;
-        }
-        let mut records = Vec::new();
-        for (key, id) in self.record.receipts.iter().unique() {
-            records.push((format!("receipts/{key}/{id}"), self.store.receipt_bytes(*key, *id)?));
-        }
-        // A retraction that came after the seal travels with it.
-        let retractions = self
-            .ledger
-            .lines()
-            .filter(|(_, line)| matches!(line.act, pipe_store::Act::Retract { .. }))
-            .map(|(id, _)| id);
-        let entries: HashSet<Digest> = self
-            .entries()
-            .chain(retractions)
-            .unique()
-            .flat_map(|head| self.ledger.chain(Some(head)))
-            .collect();
-        let lines = self.ledger.lines().filter(|(id, _)| entries.contains(id));
-        records.extend(lines.map(|(id, line)| (format!("ledger/{}", id.hex()), line.to_bytes())).sorted());
-        records.push((format!("seals/{}", self.id), self.bytes.clone()));
-        records.extend(
-            self.store
-                .signatures(self.id)?
-                .into_iter()
-                .map(|pem| (format!("signatures/{}", Digest::of(&pem).hex()), pem)),
-        );
-        records.into_iter().try_for_each(|(name, bytes)| add(name, bytes.len() as u64, &mut &bytes[..]))?;
-
-        let (end, mut header) = (Digest::of(names.as_bytes()).to_string(), tar::Header::new_ustar());
-        header.set_size(end.len() as u64);
-        header.set_mode(0o444);
+    let file = draft::begin(path)?;
+    let (mut tar, mut names) = (tar::Builder::new(BufWriter::new(file.as_file())), String::new());
+    let mut add = |name: String, size: u64, bytes: &mut dyn Read| {
+        let mut header = tar::Header::new_ustar();
+        header.set_size(size);
+        header.set_mode(if name.ends_with(".x") { 0o555 } else { 0o444 });
         header.set_mtime(0);
-        let finished = tar.append_data(&mut header, "end", end.as_bytes()).and_then(|()| tar.into_inner());
-        finished
-            .and_then(|writer| writer.into_inner().map_err(|error| error.into_error()))
-            .at("write", path)?;
-        draft::publish(file, path, replace)
+        names += &format!("{name}\n");
+        tar.append_data(&mut header, &name, bytes).at("write", path)
+    };
+    let format = FORMATS[usize::from(options.thin)];
+    add("format".to_owned(), format.len() as u64, &mut format.as_bytes())?;
+    for (name, node) in objects.map(|node| (object_name(node), node)).sorted().dedup_by(|a, b| a.0 == b.0) {
+        add(name, node.size, &mut seal.store.open_object(node)?)?;
     }
+    let mut records = Vec::new();
+    for (key, id) in seal.record.receipts.iter().unique() {
+        records.push((format!("receipts/{key}/{id}"), seal.store.receipt_bytes(*key, *id)?));
+    }
+    // A retraction that came after the seal travels with it, and so does the freeze that it retracts.
+    let (ledger, mut heads) = (&seal.index.ledger, seal.entries().collect_vec());
+    heads
+        .extend(ledger.lines().filter(|(_, line)| matches!(line.act, Act::Retract { .. })).map(|(id, _)| id));
+    let retracted = seal.index.retracted_definitions().chain(seal.record.definition);
+    heads.extend(
+        retracted.filter_map(|definition| seal.index.whole().claims(definition)).map(|(entry, _)| entry),
+    );
+    let mut entries = HashSet::default();
+    for head in heads {
+        ledger.chain(Some(head)).take_while(|entry| entries.insert(*entry)).for_each(drop);
+    }
+    let lines = ledger.lines().filter(|(id, _)| entries.contains(id));
+    records.extend(lines.map(|(id, line)| (format!("ledger/{}", id.hex()), line.to_bytes())).sorted());
+    records.push((format!("seals/{}", seal.id), seal.bytes.clone()));
+    records.extend(
+        seal.store
+            .signatures(seal.id)?
+            .into_iter()
+            .map(|pem| (format!("signatures/{}", Digest::of(&pem).hex()), pem)),
+    );
+    records.into_iter().try_for_each(|(name, bytes)| add(name, bytes.len() as u64, &mut &bytes[..]))?;
 
-    /// Opens a bundle in a scratch store, which goes when the seal does.
-    pub fn unpack(path: &Path) -> Result<Self> {
-        let file = File::open(path)
-            .map_err(|error| Error::usage(format!("cannot read the bundle {}: {error}", path.display())))?;
-        let scratch = pipe_store::temporary_folder(&std::env::temp_dir(), "pipe-bundle")
-            .at("write in", &std::env::temp_dir())?;
-        let store = Arc::new(Store::open(scratch.path(), Access::Write)?);
-        let (id, thin) = receive(&store, file, path)?;
-        let seal = Self::load(store, id).map_err(|error| error.about(path.display()))?;
-        Ok(Self { thin, scratch: Some(scratch), ..seal })
-    }
+    let (end, mut header) = (Digest::of(names.as_bytes()).to_string(), tar::Header::new_ustar());
+    header.set_size(end.len() as u64);
+    header.set_mode(0o444);
+    header.set_mtime(0);
+    let finished = tar.append_data(&mut header, "end", end.as_bytes()).and_then(|()| tar.into_inner());
+    finished.and_then(|writer| writer.into_inner().map_err(|error| error.into_error())).at("write", path)?;
+    draft::publish(file, path, replace)
 }
 
-fn receive(store: &Store, file: File, path: &Path) -> Result<(SealId, bool)> {
+/// Opens bundles in one scratch store, which goes when their seals do. They learn of the retractions in `local`.
+pub(crate) fn unpack(paths: &[PathBuf], local: Option<&Ledger>) -> Result<Vec<Seal>> {
+    let temporary = std::env::temp_dir();
+    let scratch = pipe_store::temporary_folder(&temporary, "pipe-bundle").at("write in", &temporary)?;
+    let store = Store::open(scratch.path(), Access::Write)?;
+    let received: Vec<Received> = paths.iter().map(|path| receive(&store, path)).try_collect()?;
+    let mut ledger = store.ledger()?;
+    local.into_iter().for_each(|local| ledger.extend(local));
+    let archive = Archive::with_index(Arc::new(store), Rc::new(LedgerIndex::new(ledger)), Some(scratch));
+    let mut seals = Vec::new();
+    for (path, Received { id, thin, receipts }) in paths.iter().zip(received) {
+        let mut seal = archive.seal(id).map_err(|error| error.about(path.display()))?;
+        if receipts != seal.record.receipts.iter().copied().collect() {
+            let error = pipe_store::Error::damaged(path, "it holds other receipts than its seal names");
+            return Err(Error::from(error).hint("get the bundle again"));
+        }
+        seal.thin = thin;
+        seals.push(seal);
+    }
+    Ok(seals)
+}
+
+struct Received {
+    id: SealId,
+    thin: bool,
+    receipts: HashSet<(Key, ReceiptId)>,
+}
+
+fn receive(store: &Store, path: &Path) -> Result<Received> {
+    let file = File::open(path)
+        .map_err(|error| Error::usage(format!("cannot read the bundle {}: {error}", path.display())))?;
+    let mut receipts = HashSet::default();
     let damaged = |why: &dyn std::fmt::Display| {
         Error::from(pipe_store::Error::damaged(path, why)).hint("get the bundle again")
     };
@@ -168,7 +189,8 @@ fn receive(store: &Store, file: File, path: &Path) -> Result<(SealId, bool)> {
                 )?;
             }
             ["receipts", key, id] if ReceiptId::from_hex(id).is_some() && is_named(id) => {
-                store.add_receipt(Key::from_hex(key).ok_or_else(stray)?, &bytes, true)?;
+                let key = Key::from_hex(key).ok_or_else(stray)?;
+                receipts.insert((key, store.add_receipt(key, &bytes, false)?));
             }
             ["ledger", _] => lines.push(Line::from_bytes(&bytes, &path.join(&name))?),
             ["seals", id] if is_named(id) => seals.push(bytes),
@@ -188,56 +210,5 @@ fn receive(store: &Store, file: File, path: &Path) -> Result<(SealId, bool)> {
     store.adopt_lines(lines, path)?;
     let id = store.put_seal(seal)?;
     signatures.iter().try_for_each(|pem| store.put_signature(id, pem).map(drop))?;
-    Ok((id, thin))
-}
-
-impl Project {
-    pub fn export(&self, name: Option<&str>, path: &Path, options: &Export) -> Result<SealReport> {
-        draft::check_absent(path)?;
-        let mut seal = self.seal(name, Access::Read)?;
-        seal.pack(path, options, false)?;
-        seal.report()
-    }
-
-    /// Takes a bundle's seal into the store, and its receipts as results where their keys have none.
-    pub fn import(&self, path: &Path, trust: &Trust) -> Result<SealReport> {
-        let mut seal = Seal::unpack(path)?;
-        let withheld = seal.audit(!seal.thin)?;
-        trust.accept(&seal)?;
-        let (store, contents) = (self.open(Access::Write)?, seal.contents()?);
-        store.adopt_lines(seal.ledger.lines().map(|(_, line)| line.clone()).collect(), path)?;
-        for node in contents.records.iter().chain(&contents.bulk).chain(&contents.logs) {
-            if seal.store.has(node)? && !store.has(node)? {
-                store.receive(node, &mut seal.store.open_object(node)?, path)?;
-            }
-        }
-        for (whole, rest) in seal.holdouts()? {
-            let mut trees = HashSet::default();
-            rest.iter().try_for_each(|rest| seal.store.closure(rest, &mut trees))?;
-            for tree in trees.iter().filter(|node| node.is_tree()) {
-                store.plant(pipe_store::Tree::clone(&*seal.store.tree(tree)?));
-            }
-            store.hold(&whole, rest.as_ref())?;
-        }
-        store.withhold(withheld)?;
-        let ledger = store.ledger()?;
-        for (key, id) in seal.record.receipts.iter().unique() {
-            let in_use = crate::execute::stored_result(&store, &ledger, *key)?.is_none()
-                && !crate::execute::is_retracted(&ledger, *id);
-            store.add_receipt(*key, &seal.store.receipt_bytes(*key, *id)?, in_use)?;
-        }
-        store.commit()?;
-        if seal.thin && !store.seal_path(seal.id).exists() {
-            store.forget(seal.id)?;
-        }
-        store.put_seal(&seal.bytes)?;
-        seal.store
-            .signatures(seal.id)?
-            .iter()
-            .try_for_each(|pem| store.put_signature(seal.id, pem).map(drop))?;
-        if store.latest_seals(&self.root)?.is_empty() {
-            store.put_latest_seals(&self.root, &[seal.id])?;
-        }
-        Seal::load(store, seal.id)?.report()
-    }
+    Ok(Received { id, thin, receipts })
 }

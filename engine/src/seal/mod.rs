@@ -1,20 +1,31 @@
-//! Seals: judging gates, assembling and reading the record, and what a stranger needs to check it.
+//! Seals: assembling and reading the record, and what a stranger needs to check it.
 
+mod archive;
 mod assemble;
-mod audit;
 mod bundle;
-mod freeze;
-mod judge;
+mod checker;
+mod contents;
+mod derive;
+mod disclosures;
+mod find;
+mod plan;
 mod record;
 mod registration;
+mod retract;
 mod signature;
 mod signers;
+mod transfer;
+mod vouch;
 
+pub(crate) use archive::{Archive, Seal};
+pub(crate) use assemble::{Assembler, Finished};
 pub use bundle::Export;
-pub(crate) use judge::{Decision, judge};
-pub use judge::{GateReport, Verdict};
+pub(crate) use bundle::unpack;
+pub(crate) use checker::{Checked, Checker, Depth};
+pub use disclosures::Registration;
+pub(crate) use find::{Identified, identify};
+pub(crate) use plan::SealedPlan;
 pub use record::SealReport;
-pub(crate) use record::{Seal, SealedPlan, SealedTask};
-pub use registration::Registration;
-pub(crate) use registration::{burned, freeze_of, uses};
+#[cfg(test)]
+pub(crate) use record::{Record, StoredPlan};
 pub use signature::Trust;

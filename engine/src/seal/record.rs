@@ -1,53 +1,139 @@
-//! A seal's record, and finding and opening one.
+//! A seal as it is stored. These types are released formats, as those of `stored` are.
 
-use super::registration::{Disclosures, burned};
-use super::{Decision, GateReport, Registration, Verdict};
-use crate::bind::{Bound, Files, InPlace, follow};
-use crate::execute::Job;
-use crate::language::{Value, suggest};
-use crate::plan::{Link, Origin, Source, Task};
-use crate::{Error, Project, Result};
-use pipe_store::{Access, Digest, Key, Ledger, Node, Receipt, ReceiptId, SealId, Store, Subject};
+use super::disclosures::{Disclosures, Registration};
+use super::plan::{SealedPlan, SealedTask};
+use crate::bind::Files;
+use crate::judge::{Decision, GateReport, Verdict};
+use crate::ledger::LedgerIndex;
+use crate::plan::{GroupId, Hold, Source, SourceId, Task, TaskId};
+use crate::{Error, Result, stored};
+use index_vec::IndexVec;
+use pipe_store::{Digest, Key, Node, ReceiptId, SealId};
 use serde::{Deserialize, Serialize};
-use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
 
-pub(super) const FORMAT: u32 = 1;
+pub(super) const FORMAT: u32 = 2;
 
 /// What is hashed to a seal's id, and signed. It holds no time, host or absolute path of its own.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Record {
     pub format: u32,
     pub pipeline: String,
     pub stage: String,
     pub verdict: Verdict,
     pub decision: Node,
+    /// A [`StoredPlan`].
     pub plan: Node,
+    /// The first is the pipeline's own.
     pub manifests: Vec<(String, Node)>,
     /// Beside the plan's tasks.
     pub receipts: Vec<(Key, ReceiptId)>,
     pub registration: Registration,
     pub definition: Option<Digest>,
     pub disclosures: Disclosures,
+    /// The list of sources, which all seals of a pipeline share. Format 1 has it in the plan.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sources: Option<Node>,
+    /// Each path in the manifests that leads elsewhere than its text says, and where.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub aliases: Vec<(String, String)>,
+    /// The coverage of its claim, where a freeze holds that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub coverage: Option<Node>,
+    /// What the author's store held before a freeze. Only that store can tell.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub seen: Vec<Seen>,
 }
 
-/// A seal's task and all upstream of it, each after those that it needs.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct SealedPlan {
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub(crate) enum Seen {
+    /// The bytes of a report.
+    Report { freeze: Digest, digest: Digest },
+    /// All the values that a gate reads of one input.
+    Values { freeze: Digest, gate: String, input: String },
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct StoredPlan {
     /// As Python's JSON.
-    pub params: String,
-    pub sources: Vec<Source>,
-    pub roots: Vec<(Origin, Node)>,
+    params: String,
+    /// Only in format 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) sources: Option<Vec<stored::Source>>,
+    roots: Vec<(stored::Origin, Node)>,
     /// Each output that a source holds part of out: the source, the output, and its path there.
-    pub held: Vec<(usize, Origin, String)>,
-    pub tasks: Vec<SealedTask>,
+    held: Vec<(u32, stored::Origin, String)>,
+    /// The tasks that each `after` names. Format 1 has none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    groups: Vec<Vec<u32>>,
+    tasks: Vec<StoredTask>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct SealedTask {
-    pub task: Arc<Task>,
-    pub files: Files,
-    pub probes: Vec<String>,
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct StoredTask {
+    task: stored::Task,
+    files: Files,
+    probes: Vec<String>,
+}
+
+impl StoredPlan {
+    pub(super) fn of(plan: &SealedPlan) -> Self {
+        let SealedPlan { params, sources: _, roots, held, groups, tasks } = plan;
+        let task = |SealedTask { task, files, probes }: &SealedTask| StoredTask {
+            task: Task::clone(task).into(),
+            files: files.clone(),
+            probes: probes.clone(),
+        };
+        Self {
+            params: params.to_string(),
+            sources: None,
+            roots: roots.iter().map(|(origin, node)| (origin.clone().into(), *node)).collect(),
+            held: held
+                .iter()
+                .map(|hold| (hold.source.raw(), hold.origin.clone().into(), hold.within.clone()))
+                .collect(),
+            groups: groups.iter().map(|group| stored::each(group.clone())).collect(),
+            tasks: tasks.iter().map(task).collect(),
+        }
+    }
+
+    pub(super) fn into_plan(
+        self,
+        format: u32,
+        sources: Rc<IndexVec<SourceId, Source>>,
+    ) -> Result<SealedPlan> {
+        let mut groups: IndexVec<GroupId, Vec<TaskId>> = self.groups.into_iter().map(stored::each).collect();
+        let mut tasks = IndexVec::with_capacity(self.tasks.len());
+        for StoredTask { mut task, files, probes } in self.tasks {
+            if format == 1 && !task.after.is_empty() {
+                task.after = vec![groups.push(stored::each(task.after)).raw()];
+            }
+            tasks.push(SealedTask { task: Arc::new(task.into()), files, probes });
+        }
+        let hold = |(source, origin, within): (u32, stored::Origin, String)| Hold {
+            source: source.into(),
+            origin: origin.into(),
+            within,
+        };
+        let count = self.roots.len();
+        let plan = SealedPlan {
+            params: self.params.into(),
+            sources,
+            roots: self.roots.into_iter().map(|(origin, node)| (origin.into(), node)).collect(),
+            held: self.held.into_iter().map(hold).collect(),
+            groups,
+            tasks,
+        };
+        if plan.roots.len() == count && plan.is_well_formed() {
+            return Ok(plan);
+        }
+        Err(Error::damage("its plan names a task or source that it does not have"))
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -71,172 +157,57 @@ impl SealReport {
     }
 }
 
+/// Names the receipts that a seal rests on.
+pub(super) fn basis(receipts: &[(Key, ReceiptId)]) -> Digest {
+    let ids = itertools::sorted(receipts.iter().map(|(_, id)| id.to_string()));
+    Digest::of(ids.collect::<String>().as_bytes())
+}
+
 impl Record {
-    /// Names the receipts that it rests on.
-    pub fn basis(&self) -> Digest {
-        let ids = itertools::sorted(self.receipts.iter().map(|(_, id)| id.to_string()));
-        Digest::of(ids.collect::<String>().as_bytes())
+    pub(super) fn parse(bytes: &[u8]) -> Result<Self> {
+        let unreadable = |error: serde_json::Error| Error::damage(format!("it cannot be read: {error}"));
+        let format =
+            serde_json::from_slice::<serde_json::Value>(bytes).map_err(unreadable)?["format"].as_u64();
+        if format > Some(FORMAT.into()) {
+            return Err(Error::usage(format!("it has a newer format than {FORMAT}")).hint("upgrade pipe"));
+        }
+        let record: Self = serde_json::from_slice(bytes).map_err(unreadable)?;
+        let fits = match record.format {
+            1 => {
+                record.sources.or(record.coverage).is_none()
+                    && record.aliases.is_empty()
+                    && record.seen.is_empty()
+            }
+            FORMAT => record.sources.is_some(),
+            _ => false,
+        };
+        if fits { Ok(record) } else { Err(Error::damage("its fields are not those of its format")) }
     }
 
-    pub fn report(&self, id: SealId, decision: Decision, ledger: &Ledger) -> SealReport {
-        let basis = self.basis();
-        let own = ledger
-            .retraction(|subject| matches!(subject, Subject::Seal { basis: other, .. } if *other == basis));
-        let result = || {
-            ledger.retraction(|s| matches!(s, Subject::Result { key, receipt } if self.receipts.contains(&(*key, *receipt))))
-        };
-        let retracted = (own.map(|why| format!("this seal was retracted: {why}")))
-            .or_else(|| Some(format!("its definition was retracted: {}", burned(ledger, self.definition?)?)))
-            .or_else(|| Some(format!("a result that it rests on was retracted: {}", result()?)));
-        let Self { pipeline, stage, verdict, registration, definition, disclosures, .. } = self.clone();
+    fn retraction(&self, index: &LedgerIndex) -> Option<String> {
+        if let Some(why) = index.seal_retraction(basis(&self.receipts)) {
+            return Some(format!("this seal was retracted: {why}"));
+        } else if let Some(why) =
+            self.definition.and_then(|definition| index.definition_retraction(definition))
+        {
+            return Some(format!("its definition was retracted: {why}"));
+        }
+        let why = self.receipts.iter().find_map(|(_, receipt)| index.ledger.result_retraction(*receipt))?;
+        Some(format!("a result that it rests on was retracted: {why}"))
+    }
+
+    pub fn report(&self, id: SealId, decision: Decision, index: &LedgerIndex) -> SealReport {
         SealReport {
-            stage,
+            stage: self.stage.clone(),
             id,
-            pipeline,
-            verdict,
-            registration,
-            definition,
+            pipeline: self.pipeline.clone(),
+            verdict: self.verdict,
+            registration: self.registration,
+            definition: self.definition,
             gates: decision.gates,
             notes: decision.notes,
-            disclosures,
-            retracted,
+            disclosures: self.disclosures.clone(),
+            retracted: self.retraction(index),
         }
-    }
-}
-
-/// An open seal, in a store or unpacked from a bundle.
-pub(crate) struct Seal {
-    pub id: SealId,
-    pub bytes: Vec<u8>,
-    pub record: Record,
-    pub plan: SealedPlan,
-    /// Beside the plan's tasks.
-    pub receipts: Vec<Receipt>,
-    pub ledger: Ledger,
-    /// Whether only its records and gate inputs are at hand.
-    pub thin: bool,
-    /// What an audit had to take on trust.
-    pub notes: Vec<String>,
-    pub store: Arc<Store>,
-    /// The folder of `store`, where that is a bundle's.
-    pub scratch: Option<tempfile::TempDir>,
-}
-
-impl Seal {
-    pub fn load(store: Arc<Store>, id: SealId) -> Result<Self> {
-        let unreadable =
-            |error: serde_json::Error| Error::damage(format!("the seal {id} cannot be read: {error}"));
-        let bytes = store.seal(id)?;
-        let format =
-            serde_json::from_slice::<serde_json::Value>(&bytes).map_err(unreadable)?["format"].as_u64();
-        if format > Some(FORMAT.into()) {
-            return Err(
-                Error::usage(format!("the seal {id} has a newer format than {FORMAT}")).hint("upgrade pipe")
-            );
-        }
-        let record: Record = serde_json::from_slice(&bytes).map_err(unreadable)?;
-        let plan: SealedPlan = serde_json::from_slice(&store.read(&record.plan)?).map_err(unreadable)?;
-        let ordered =
-            plan.tasks.iter().enumerate().all(|(index, sealed)| sealed.task.needs().all(|need| need < index));
-        if !ordered
-            || plan.tasks.len() != record.receipts.len()
-            || !plan.tasks.last().is_some_and(|last| last.task.is_seal())
-        {
-            return Err(Error::damage(format!("the plan of the seal {id} does not fit its receipts")));
-        }
-        let receipts =
-            record.receipts.iter().map(|(key, id)| store.receipt(*key, *id)).collect::<Result<_, _>>()?;
-        let (ledger, thin) = (store.ledger()?, store.is_forgotten(id));
-        Ok(Self { id, bytes, record, plan, receipts, ledger, thin, notes: Vec::new(), store, scratch: None })
-    }
-
-    pub fn decision(&self) -> Result<Decision> {
-        Decision::parse(&self.store.read(&self.record.decision)?)
-    }
-
-    pub fn report(&self) -> Result<SealReport> {
-        Ok(self.record.report(self.id, self.decision()?, &self.ledger))
-    }
-
-    pub fn params(&self) -> Value {
-        Value::parse_json(self.plan.params.as_bytes()).unwrap_or(Value::Null)
-    }
-
-    pub fn origin(&self, origin: &Origin) -> Result<Node> {
-        let node = match origin {
-            Origin::Output(task, name) => {
-                self.receipts.get(*task).and_then(|receipt| receipt.outputs.get(name))
-            }
-            source => self.plan.roots.iter().find(|(other, _)| other == source).map(|(_, node)| node),
-        };
-        node.copied().ok_or_else(|| {
-            Error::damage(format!("the plan of the seal {} names an input that it does not have", self.id))
-        })
-    }
-
-    /// What a link gave when it was sealed.
-    pub fn node(&self, link: &Link) -> Result<Node> {
-        follow(&self.store, &self.plan.sources, self.origin(&link.origin)?, &link.steps)
-    }
-
-    /// A task, with the inputs that `node` gives, and the key that follows from them.
-    pub fn job(&self, index: usize, project: &Path, node: &dyn Fn(&Link) -> Result<Node>) -> Result<Job> {
-        let SealedTask { task, files, probes } = self.plan.tasks[index].clone();
-        let bound = Bound {
-            files,
-            probes,
-            inputs: task.staged().map(|(_, link)| node(link)).collect::<Result<_>>()?,
-        };
-        // A seal's own inputs are always stored.
-        let place = |link| InPlace::of(project, &self.plan.sources, link).filter(|_| !task.is_seal());
-        let in_place = task.staged().map(|(_, link)| place(link)).collect();
-        Ok(Job { key: Key::of(&crate::bind::parts(&task, &bound)), task, bound, in_place })
-    }
-}
-
-impl Project {
-    /// The seals that a name means: an id, a unique prefix or a bundle. With none, those of the latest run.
-    pub(crate) fn seals(&self, name: Option<&str>, access: Access) -> Result<Vec<Seal>> {
-        if let Some(path) = name.map(Path::new).filter(|path| path.is_file()) {
-            return Ok(vec![Seal::unpack(path)?]);
-        }
-        let store = if access == Access::Write { self.open_existing()? } else { self.open(access)? };
-        let ids = match name {
-            Some(name) => vec![find(&store, name)?],
-            // A store that only pulled has had no run.
-            None => match store.latest_seals(&self.root)? {
-                latest if latest.is_empty() => {
-                    Some(store.seals()?).filter(|all| all.len() == 1).unwrap_or_default()
-                }
-                latest => latest,
-            },
-        };
-        if ids.is_empty() {
-            return Err(Error::usage("no run of this project has sealed a decision")
-                .hint("run a pipeline that has a seal, or name one that `pipe log` lists"));
-        }
-        ids.into_iter().map(|id| Seal::load(store.clone(), id)).collect()
-    }
-
-    /// As [`Project::seals`], where one is needed.
-    pub(crate) fn seal(&self, name: Option<&str>, access: Access) -> Result<Seal> {
-        let mut seals = self.seals(name, access)?;
-        if seals.len() > 1 {
-            let names: Vec<String> =
-                seals.iter().map(|seal| format!("{} ({})", seal.id.short(), seal.record.stage)).collect();
-            tracing::warn!("the latest run has several seals, and this takes the last: {}", names.join(", "));
-        }
-        seals.pop().ok_or_else(|| Error::usage("there is no such seal"))
-    }
-}
-
-fn find(store: &Store, name: &str) -> Result<SealId> {
-    let (all, prefix) = (store.seals()?, name.trim_start_matches("blake3:").to_lowercase());
-    match all.iter().filter(|id| !prefix.is_empty() && id.hex().starts_with(&prefix)).collect::<Vec<_>>()[..]
-    {
-        [id] => Ok(*id),
-        [] => Err(Error::usage(format!("`{name}` is neither a seal in this store nor a bundle"))
-            .hint(suggest(name, all.iter().map(SealId::short)))),
-        _ => Err(Error::usage(format!("several seals begin with `{name}`")).hint("give more digits")),
     }
 }

@@ -1,253 +1,322 @@
 //! What the ledger says of a seal: whether its gates came before its results, and what it must disclose.
+//!
+//! A run and the checker both come here. They differ only in who answers for what the store had seen.
 
-use super::record::Record;
-use super::{Decision, GateReport};
-use crate::Result;
+use super::disclosures::{Disclosures, HoldoutUse, Registration};
+use super::plan::SealedPlan;
+use super::record::{Seen, basis};
+use crate::bind::follow;
+use crate::judge::GateReport;
 use crate::language::Expr;
-use crate::plan::Link;
-use crate::run::Walk;
+use crate::ledger::{Claim, LedgerIndex, Opening, View, file_names};
+use crate::plan::{Layout, Link, Named, Origin, SourceId, TaskId};
+use crate::{Error, Result};
 use foldhash::{HashMap, HashSet};
+use index_vec::IndexVec;
+use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
-use pipe_store::{Act, Digest, Ledger, Node, Subject};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use std::fmt;
+use pipe_store::{Act, Digest, Key, Node, Receipt, ReceiptId, Store, Subject};
+use std::rc::Rc;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Registration {
-    /// Its definition is not frozen.
-    #[default]
-    None,
-    PostHoc,
-    /// Every required gate reads a report that is new since the freeze.
-    Preregistered,
+/// The freeze that a seal is registered by.
+pub(super) struct Freeze {
+    pub entry: Digest,
+    pub definition: Digest,
+    /// `None` where the freeze is of format 1, and covers the whole definition.
+    pub claim: Option<HeldClaim>,
 }
 
-impl fmt::Display for Registration {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(["none", "post_hoc", "preregistered"][*self as usize])
-    }
+pub(super) struct HeldClaim {
+    pub claim: Rc<Claim>,
+    /// The entry that lists it. Only under a freeze of format 1 is that a later one.
+    pub entry: Digest,
+    pub dropped_seals: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Disclosures {
-    /// The gates that are preregistered.
-    pub preregistered: Vec<String>,
-    /// The gate inputs whose bytes existed before the freeze.
-    pub known_inputs: Vec<String>,
-    /// The pipeline's earlier frozen definitions.
-    pub freezes: Vec<Digest>,
-    pub retractions: Vec<String>,
-    pub holdouts: Vec<HoldoutUse>,
-    /// The ledger entries that all this rests on.
-    pub entries: Vec<Digest>,
+/// The seals that the freeze at `entry` lists, and the manifests no longer have.
+pub(super) fn dropped_seals(index: &LedgerIndex, entry: Digest, layout: &Layout) -> Vec<String> {
+    let Some(Act::Freeze { claims: Some(claims), .. }) = index.act(entry) else { return Vec::new() };
+    let is_there =
+        |name: &str| matches!(layout.find(name), Some(Named::Stage(stage)) if layout.is_seal(stage));
+    claims.iter().map(|claim| claim.seal.clone()).filter(|name| !is_there(name)).collect()
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct HoldoutUse {
-    pub source: String,
-    /// How many definitions have opened it, this one included.
-    pub uses: usize,
+/// The records that a registration follows from.
+pub(super) struct Evidence<'a> {
+    pub store: &'a Store,
+    pub view: View<'a>,
+    pub pipeline: &'a str,
+    pub plan: &'a SealedPlan,
+    pub receipts: &'a [(Key, ReceiptId)],
+    pub gates: &'a [GateReport],
 }
 
-impl Disclosures {
-    /// In sentences.
-    pub fn lines(&self) -> Vec<String> {
-        let known =
-            self.known_inputs.iter().map(|name| format!("the input `{name}` existed before the freeze"));
-        let freezes = self
-            .freezes
-            .iter()
-            .map(|definition| format!("an earlier definition was frozen: {}", definition.short()));
-        let holdouts = self
-            .holdouts
-            .iter()
-            .map(|HoldoutUse { source, uses }| format!("uses of the holdout of `{source}`: {uses}"));
-        known.chain(freezes).chain(self.retractions.iter().cloned()).chain(holdouts).collect()
-    }
+/// Says whether the author's store had seen something.
+pub(super) type Memory<'a> = &'a mut dyn FnMut(&Seen) -> Result<bool>;
+
+#[derive(Default)]
+pub(super) struct Registered {
+    pub registration: Registration,
+    pub disclosures: Disclosures,
+    /// Each question that the memory answered with yes.
+    pub seen: IndexSet<Seen>,
 }
 
-/// The entry that first froze a definition.
-pub(crate) fn freeze_of(ledger: &Ledger, definition: Digest) -> Option<Digest> {
-    ledger.lines().find(|(_, line)| line.act == Act::Freeze { definition }).map(|(id, _)| id)
+/// How a seal's inputs stand to one freeze.
+#[derive(Default)]
+struct Inputs {
+    known: Vec<String>,
+    /// For each input with a new report, whether one comes from a holdout.
+    new: HashMap<String, bool>,
 }
 
-/// Why a definition was retracted, if it was.
-pub(crate) fn burned(ledger: &Ledger, definition: Digest) -> Option<&str> {
-    ledger.retraction(|subject| *subject == Subject::Definition(definition))
+/// The input, `params` or `matrix` at which a path in a gate starts.
+pub(super) fn root_of(path: &str) -> Option<String> {
+    Some(Expr::parse(path).ok()?.paths().into_iter().next()?.root)
 }
 
-/// Each definition that opened a holdout with one of these sorted files, after the entry that says so.
-pub(crate) fn uses(ledger: &Ledger, files: &[String]) -> Vec<(Digest, Digest)> {
-    let opened = ledger.lines().filter_map(|(id, line)| match &line.act {
-        Act::Open { definition, files: theirs, .. } => {
-            theirs.iter().any(|file| files.binary_search(file).is_ok()).then_some((id, *definition))
+impl Evidence<'_> {
+    pub fn register(&self, freeze: Option<&Freeze>, memory: Memory) -> Result<Registered> {
+        let mut registered = Registered::default();
+        let disclosures = &mut registered.disclosures;
+        disclosures.entries.extend(freeze.map(|freeze| freeze.entry));
+        disclosures.entries.extend(freeze.and_then(|freeze| freeze.claim.as_ref()).map(|held| held.entry));
+        self.disclose_history(freeze, disclosures);
+        let seen_holdouts = self.disclose_holdouts(freeze, disclosures)?;
+        if let Some(freeze) = freeze {
+            let mut ask = |question: &Seen| {
+                let answer = memory(question)?;
+                registered.seen.extend(answer.then(|| question.clone()));
+                Ok(answer)
+            };
+            self.disclose_gates(freeze, &seen_holdouts, &mut ask, disclosures)?;
+            let is_early =
+                |gate: &GateReport| !gate.required || disclosures.preregistered.contains(&gate.name);
+            let all = self.gates.iter().all(is_early);
+            registered.registration = if all { Registration::Preregistered } else { Registration::PostHoc };
         }
-        _ => None,
-    });
-    opened.unique_by(|(_, definition)| *definition).collect()
-}
-
-/// What the store held before a freeze. A receipt from another chain counts as before.
-struct Before {
-    /// The freeze, and every entry that follows it.
-    since: HashSet<Digest>,
-    bytes: HashSet<Digest>,
-    /// The values in each decision.
-    decisions: Vec<HashSet<String>>,
-}
-
-fn leaves(value: &Value, found: &mut HashSet<String>) {
-    match value {
-        Value::Array(items) => items.iter().for_each(|item| leaves(item, found)),
-        Value::Object(fields) => fields.values().for_each(|field| leaves(field, found)),
-        Value::Number(number) => drop(found.insert(format!("{:?}", number.as_f64()))),
-        other => drop(found.insert(other.to_string())),
+        disclosures.entries = disclosures.entries.iter().copied().unique().collect();
+        Ok(registered)
     }
-}
 
-impl Walk<'_> {
-    /// Fills in a record's registration, definition and disclosures.
-    pub(super) fn register(&mut self, index: usize, decision: &Decision, record: &mut Record) -> Result<()> {
-        let freeze = self.definition.and_then(|definition| freeze_of(&self.ledger, definition));
-        self.disclose(index, freeze, record);
-        let Some(freeze) = freeze else { return Ok(()) };
-        let (before, task) = (self.before(freeze)?, self.plan.tasks[index].clone());
-        // For each input that is new, whether it comes from a holdout.
-        let mut new: HashMap<&str, bool> = HashMap::default();
-        for input in &task.inputs {
-            for (_, link) in &input.items {
-                let Ok(node) = self.node(link)? else { continue };
-                let Some((maker, done)) = link.task().and_then(|maker| Some((maker, self.done(maker)?)))
-                else {
-                    record
-                        .disclosures
-                        .known_inputs
-                        .extend(link.holdout().is_none().then(|| input.name.clone()));
-                    continue;
-                };
-                let started = self.store.receipt(done.key, done.outcome.receipt)?.ledger;
-                if before.bytes.contains(&node.digest) {
-                    record.disclosures.known_inputs.push(input.name.clone());
-                } else if started.is_some_and(|head| before.since.contains(&head)) {
-                    *new.entry(&input.name).or_default() |= self.comes_from_holdout(maker);
-                }
-            }
-        }
-        record.disclosures.known_inputs.dedup();
-        let is_preregistered = |gate: &&GateReport| {
-            let mut read: HashMap<String, HashSet<String>> = HashMap::default();
-            for (path, value) in &gate.values {
-                let root = Expr::parse(path)
-                    .ok()
-                    .and_then(|expr| expr.paths().into_iter().next())
-                    .map(|path| path.root);
-                leaves(value, read.entry(root.unwrap_or_default()).or_default());
-            }
-            let unseen =
-                |values: &HashSet<String>| !before.decisions.iter().any(|seen| values.is_subset(seen));
-            read.iter().any(|(root, values)| {
-                new.get(root.as_str()).is_some_and(|from_holdout| *from_holdout || unseen(values))
-            })
+    fn receipt(&self, task: TaskId) -> Result<Receipt> {
+        let (key, id) = self.receipts[task.index()];
+        Ok(self.store.receipt(key, id)?)
+    }
+
+    pub fn node(&self, link: &Link) -> Result<Node> {
+        let root = match &link.origin {
+            Origin::Output(task, name) => self.receipt(*task)?.outputs.get(name).copied(),
+            source => self.plan.roots.get(source).copied(),
         };
-        let all = decision.gates.iter().filter(|gate| gate.required).all(|gate| is_preregistered(&gate));
-        record.disclosures.preregistered =
-            decision.gates.iter().filter(is_preregistered).map(|gate| gate.name.clone()).collect();
-        record.registration = if all { Registration::Preregistered } else { Registration::PostHoc };
-        record.definition = self.definition;
-        Ok(())
+        let root = root.ok_or_else(|| Error::damage("its plan names an input that it does not have"))?;
+        follow(self.store, &self.plan.sources, root, &link.steps)
     }
 
-    /// By inputs alone: to come `after` a task that read a holdout is not to have read it.
-    fn comes_from_holdout(&self, task: usize) -> bool {
-        let (mut ahead, mut seen) = (vec![task], HashSet::default());
-        while let Some(task) = ahead.pop() {
-            let links = || self.plan.tasks[task].staged().map(|(_, link)| link);
-            if links().any(|link| link.holdout().is_some()) {
-                return true;
-            }
-            ahead.extend(links().filter_map(Link::task).filter(|need| seen.insert(*need)));
-        }
-        false
-    }
-
-    fn before(&self, freeze: Digest) -> Result<Before> {
-        let since = self
-            .ledger
-            .lines()
-            .map(|(id, _)| id)
-            .filter(|id| self.ledger.chain(Some(*id)).contains(&freeze))
-            .collect();
-        let (mut before, mut nodes) =
-            (Before { since, bytes: HashSet::default(), decisions: Vec::new() }, HashSet::<Node>::default());
-        for (key, id) in self.store.receipts("")? {
-            let receipt = self.store.receipt(key, id)?;
-            if receipt.ledger.is_some_and(|head| before.since.contains(&head)) {
-                continue;
-            }
-            for node in
-                receipt.outputs.values().chain(receipt.parts.iter().filter_map(|part| part.node.as_ref()))
-            {
-                self.store.closure(node, &mut nodes)?;
-            }
-            if let Some(decision) =
-                receipt.outputs.get("decision").filter(|_| crate::upkeep::is_decision(&receipt))
-            {
-                let mut values = HashSet::default();
-                for gate in Decision::parse(&self.store.read(decision)?)?.gates {
-                    gate.values.values().for_each(|value| leaves(value, &mut values));
+    /// The pipeline's earlier freezes, and the retractions that bear on the seal.
+    fn disclose_history(&self, freeze: Option<&Freeze>, disclosures: &mut Disclosures) {
+        let (index, own) = (self.view.index, freeze.map(|freeze| freeze.definition));
+        let concerning = self.view.concerning(self.pipeline, self.receipts.iter().map(|(key, _)| *key));
+        let own_basis = std::cell::LazyCell::new(|| basis(self.receipts));
+        let mut listed = HashSet::default();
+        for entry in concerning {
+            let is_earlier = freeze.is_none_or(|freeze| index.follows(Some(freeze.entry), entry));
+            match index.act(entry) {
+                Some(Act::Freeze { definition, .. })
+                    if is_earlier && Some(*definition) != own && listed.insert(*definition) =>
+                {
+                    disclosures.freezes.push(*definition);
                 }
-                before.decisions.push(values);
-            }
-        }
-        before.bytes = nodes.into_iter().map(|node| node.digest).collect();
-        Ok(before)
-    }
-
-    fn disclose(&self, index: usize, freeze: Option<Digest>, record: &mut Record) {
-        let (basis, disclosures) = (record.basis(), &mut record.disclosures);
-        disclosures.entries.extend(freeze);
-        let mut earlier = true;
-        for (id, line) in self.ledger.lines() {
-            let ours = line.pipeline == record.pipeline;
-            earlier &= Some(id) != freeze;
-            match &line.act {
-                Act::Freeze { definition } if ours && earlier => disclosures.freezes.push(*definition),
-                Act::Retract { subject, reason } => disclosures.retractions.push(match subject {
+                Some(Act::Retract { subject, reason }) => disclosures.retractions.push(match subject {
                     // Its own retraction lies beside a seal, and leaves its id alone.
-                    Subject::Seal { id, basis: other } if ours && *other != basis => {
+                    Subject::Seal { id, basis } if *basis != *own_basis => {
                         format!("the seal {} was retracted: {reason}", id.short())
                     }
-                    Subject::Definition(other) if ours && Some(*other) != self.definition => {
+                    Subject::Definition(other) if Some(*other) != own => {
                         format!("the definition {} was retracted: {reason}", other.short())
                     }
-                    Subject::Result { key, .. }
-                        if ours || record.receipts.iter().any(|(other, _)| other == key) =>
-                    {
+                    Subject::Result { key, .. } => {
                         format!("a result of {} was retracted: {reason}", key.short())
                     }
                     _ => continue,
                 }),
                 _ => continue,
             }
-            disclosures.entries.push(id);
+            disclosures.entries.push(entry);
         }
-        let upstream = self.upstream_in_order(index);
-        let opened =
-            upstream.iter().flat_map(|&task| self.plan.tasks[task].links()).filter_map(Link::holdout);
-        for source in opened.map(|(source, _)| &self.plan.sources[source].name).unique() {
-            let files = self.ledger.lines().filter_map(|(_, line)| match &line.act {
-                Act::Open { definition, source: name, files, .. }
-                    if Some(*definition) == self.definition && name == source =>
-                {
-                    Some(files)
+    }
+
+    /// Gives the sources whose holdouts had been read before they were opened.
+    fn disclose_holdouts(
+        &self,
+        freeze: Option<&Freeze>,
+        disclosures: &mut Disclosures,
+    ) -> Result<Vec<SourceId>> {
+        let mut wholes = IndexMap::<SourceId, IndexSet<Link>>::new();
+        for (source, whole) in
+            self.plan.tasks.iter().flat_map(|sealed| sealed.task.links()).filter_map(Link::holdout)
+        {
+            wholes.entry(source).or_default().insert(whole);
+        }
+        let mut seen_holdouts = Vec::new();
+        for (source, wholes) in wholes {
+            let name = &self.plan.sources[source].name;
+            let mut own = Vec::new();
+            for whole in &wholes {
+                let Some((entry, opening)) = self.opening(name, &self.node(whole)?, freeze)? else {
+                    own.clear();
+                    break;
+                };
+                disclosures.entries.push(entry);
+                own.push(opening);
+            }
+            let related = self.view.related(&own);
+            let uses = Opening::uses(&related);
+            // Which openings are related turns on their definitions' claims.
+            let definitions =
+                related.iter().filter(|(entry, _)| uses.contains(entry)).map(|(_, other)| other);
+            let definitions = definitions.chain(&own).map(|opening| opening.definition).unique();
+            let others = definitions.filter(|other| freeze.is_none_or(|freeze| freeze.definition != *other));
+            disclosures
+                .entries
+                .extend(others.filter_map(|other| self.view.claims(other)).map(|(entry, _)| entry));
+            let seen = own.iter().filter_map(|opening| opening.seen).fold(0, usize::saturating_add);
+            seen_holdouts.extend((seen > 0).then_some(source));
+            disclosures.holdouts.push(HoldoutUse { source: name.clone(), uses: uses.len(), seen });
+            disclosures.entries.extend(uses);
+        }
+        Ok(seen_holdouts)
+    }
+
+    /// The first opening of a holdout for the seal's claim. With none, the last for any.
+    fn opening(
+        &self,
+        source: &str,
+        holdout: &Node,
+        freeze: Option<&Freeze>,
+    ) -> Result<Option<(Digest, Opening<'_>)>> {
+        let is_for_claim = |opening: &Opening| {
+            let Some(freeze) = freeze else { return false };
+            let holds = |held: &HeldClaim| {
+                self.view.holders(held.claim.frozen.digest).any(|(_, holder)| holder == opening.definition)
+            };
+            opening.definition == freeze.definition || freeze.claim.as_ref().is_some_and(holds)
+        };
+        let same: Vec<_> =
+            self.view.openings(source).filter(|(_, opening)| opening.holdout == holdout.digest).collect();
+        let found = same.iter().find(|(_, opening)| is_for_claim(opening)).or(same.last()).copied();
+        if let Some((entry, opening)) = found
+            && opening.files != file_names(self.store, holdout)?
+        {
+            return Err(Error::damage(format!(
+                "the ledger entry {entry} lists other files than its holdout has"
+            )));
+        }
+        Ok(found)
+    }
+
+    fn disclose_gates(
+        &self,
+        freeze: &Freeze,
+        seen_holdouts: &[SourceId],
+        memory: Memory,
+        disclosures: &mut Disclosures,
+    ) -> Result<()> {
+        let from_holdout = self.tasks_from_holdouts();
+        let mut inputs = HashMap::default();
+        inputs.insert(freeze.entry, self.inputs(freeze.entry, &from_holdout, memory)?);
+        disclosures.known_inputs.clone_from(&inputs[&freeze.entry].known);
+        let is_claimed = |source: &SourceId| {
+            freeze.claim.as_ref().is_none_or(|held| held.claim.upstream.contains(&Named::Source(*source)))
+        };
+        let rests_on_seen = seen_holdouts.iter().any(is_claimed);
+        for gate in self.gates {
+            let since = self.frozen_since(freeze, gate);
+            let mut is_early = false;
+            if let Some(since) = since.filter(|_| !rests_on_seen) {
+                disclosures.entries.push(since);
+                if !inputs.contains_key(&since) {
+                    inputs.insert(since, self.inputs(since, &from_holdout, memory)?);
                 }
-                _ => None,
-            });
-            let uses = uses(&self.ledger, &files.flatten().cloned().sorted().collect_vec());
-            disclosures.holdouts.push(HoldoutUse { source: source.clone(), uses: uses.len() });
-            disclosures.entries.extend(uses.iter().map(|(entry, _)| entry));
+                for input in gate.values.keys().filter_map(|path| root_of(path)).unique() {
+                    is_early = match inputs[&since].new.get(&input) {
+                        None => false,
+                        Some(true) => gate.required || seen_holdouts.is_empty(),
+                        Some(false) => {
+                            !memory(&Seen::Values { freeze: since, gate: gate.name.clone(), input })?
+                        }
+                    };
+                    if is_early {
+                        break;
+                    }
+                }
+            }
+            if is_early {
+                disclosures.preregistered.push(gate.name.clone());
+            } else if since != Some(freeze.entry) {
+                disclosures.post_hoc_findings.push(gate.name.clone());
+            }
         }
+        if let Some(held) = &freeze.claim {
+            let frozen = self.view.index.frozen_claim(held.entry, held.claim.frozen.digest);
+            let findings =
+                frozen.into_iter().flat_map(|frozen| &frozen.findings).map(|(name, _)| name.clone());
+            disclosures.dropped_findings =
+                findings.filter(|name| self.gates.iter().all(|gate| gate.name != *name)).collect();
+            disclosures.dropped_seals.clone_from(&held.dropped_seals);
+        }
+        Ok(())
+    }
+
+    /// The entry that first froze a gate as it is now. A finding may have come later than its seal's claim.
+    fn frozen_since(&self, freeze: &Freeze, gate: &GateReport) -> Option<Digest> {
+        let Some(held) = freeze.claim.as_ref().filter(|_| !gate.required) else { return Some(freeze.entry) };
+        let (index, own) = (self.view.index, &held.claim.frozen);
+        let finding = own.findings.iter().find(|(name, _)| *name == gate.name)?;
+        let has_it = |entry: &Digest| {
+            index.frozen_claim(*entry, own.digest).is_some_and(|c| c.findings.contains(finding))
+        };
+        if has_it(&held.entry) {
+            return Some(freeze.entry);
+        }
+        let holders = self.view.holders(own.digest).map(|(entry, _)| entry);
+        holders.filter(|entry| index.follows(Some(*entry), freeze.entry)).find(has_it)
+    }
+
+    fn inputs(
+        &self,
+        freeze: Digest,
+        from_holdout: &IndexVec<TaskId, bool>,
+        memory: Memory,
+    ) -> Result<Inputs> {
+        let mut inputs = Inputs::default();
+        for input in &self.plan.own().inputs {
+            for (_, link) in &input.items {
+                let Some(maker) = link.task() else {
+                    inputs.known.extend(link.holdout().is_none().then(|| input.name.clone()));
+                    continue;
+                };
+                if memory(&Seen::Report { freeze, digest: self.node(link)?.digest })? {
+                    inputs.known.push(input.name.clone());
+                } else if self.view.index.follows(self.receipt(maker)?.ledger, freeze) {
+                    *inputs.new.entry(input.name.clone()).or_default() |= from_holdout[maker];
+                }
+            }
+        }
+        inputs.known.dedup();
+        Ok(inputs)
+    }
+
+    /// By inputs alone: to come `after` a task that read a holdout is not to have read it.
+    fn tasks_from_holdouts(&self) -> IndexVec<TaskId, bool> {
+        let mut from_holdout = IndexVec::with_capacity(self.plan.tasks.len());
+        for sealed in &self.plan.tasks {
+            let reaches = |link: &Link| {
+                link.holdout().is_some() || link.task().is_some_and(|maker| from_holdout[maker])
+            };
+            let reads = sealed.task.staged().any(|(_, link)| reaches(link));
+            from_holdout.push(reads);
+        }
+        from_holdout
     }
 }

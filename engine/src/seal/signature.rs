@@ -1,7 +1,7 @@
 //! SSH signatures of a seal's bytes, and whose to accept.
 
 use super::signers;
-use super::{Export, Seal};
+use super::{Checker, Depth, Export, Seal, bundle};
 use crate::{Error, Project, Result};
 use pipe_store::Access;
 use ssh_key::{HashAlg, LineEnding, PrivateKey, PublicKey, SshSig};
@@ -20,6 +20,11 @@ pub struct Trust {
 }
 
 impl Trust {
+    /// Fails if the signers' file cannot be read, or has a malformed line.
+    pub(crate) fn check_signers(&self) -> Result<()> {
+        self.signers.iter().try_for_each(|path| signers::allowed(path, &read(path)?).map(drop))
+    }
+
     /// With signers, one of them must have signed. Without, a bundle needs `--trust`.
     pub(crate) fn accept(&self, seal: &Seal) -> Result<()> {
         let Some(path) = &self.signers else {
@@ -29,7 +34,7 @@ impl Trust {
             let error = error.hint(
                 "pass `--signers FILE` with their key, or `--trust`; `verify --no-replay` runs nothing",
             );
-            return if self.blindly || seal.scratch.is_none() { Ok(()) } else { Err(error) };
+            return if self.blindly || !seal.is_from_bundle() { Ok(()) } else { Err(error) };
         };
         let (allowed, signatures) = (signers::allowed(path, &read(path)?)?, seal.signatures()?);
         let signer = allowed.iter().find(|signer| {
@@ -77,8 +82,8 @@ impl Project {
         key: Option<&Path>,
         made: Option<&Path>,
     ) -> Result<(PathBuf, PathBuf)> {
-        let mut seal = self.seal(name, Access::Write)?;
-        seal.audit(false)?;
+        let seal = self.seal(name, Access::Write)?;
+        Checker::new(self).check(&seal, Depth::Records)?;
         let pem = match (key, made) {
             (Some(key), None) => sign(key, &seal.bytes)?,
             (None, Some(made)) => read(made)?,
@@ -86,10 +91,16 @@ impl Project {
         };
         seal.check_signature(pem.as_bytes())?;
         let signature = seal.store.put_signature(seal.id, pem.as_bytes())?;
-        let Some(bundle) = name.filter(|_| seal.scratch.is_some()).map(PathBuf::from) else {
+        let Some(bundle) = name.filter(|_| seal.is_from_bundle()).map(PathBuf::from) else {
             return Ok((seal.store.seal_path(seal.id), signature));
         };
-        seal.pack(&bundle, &Export { thin: seal.thin, logs: true, with_holdout: true }, true)?;
+        bundle::pack(
+            self,
+            &seal,
+            &bundle,
+            &Export { thin: seal.thin, logs: true, with_holdout: true },
+            true,
+        )?;
         Ok((bundle.clone(), bundle))
     }
 }

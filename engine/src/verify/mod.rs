@@ -1,16 +1,20 @@
 //! `pipe verify`: auditing a seal, replaying its tasks, and grading what they give.
 
 mod compare;
+mod grade;
 mod replay;
 mod tensors;
 
-use crate::seal::Seal;
+use crate::plan::Location;
+use crate::plan::source::given_path;
+use crate::seal::{Archive, Checked, Checker, Depth, Seal};
 use crate::{Cause, Error, Observer, Project, Result, Trust};
 use indexmap::IndexMap;
 use pipe_builtin::Backend;
 use pipe_store::{Access, SealId};
 use serde::Serialize;
 use std::path::PathBuf;
+use std::rc::Rc;
 
 #[derive(Clone, Debug, Default)]
 pub struct VerifyOptions {
@@ -36,6 +40,8 @@ pub enum Grade {
     /// Taken on trust.
     Unchecked,
     Different,
+    /// Its task could not start here, which shows nothing either way.
+    NotReplayed,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -46,12 +52,31 @@ pub struct Replayed {
     pub differences: Vec<String>,
     /// What was not as it had been: probes and devices. And why anything is unchecked.
     pub notes: Vec<String>,
+    /// Why it could not start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_replayed: Option<String>,
+}
+
+impl Replayed {
+    fn new(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            outputs: IndexMap::new(),
+            differences: Vec::new(),
+            notes: Vec::new(),
+            not_replayed: None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Verified {
     pub id: SealId,
+    /// Of `stage` alone, where there is one.
     pub reproduced: bool,
+    /// The one stage that was replayed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stage: Option<String>,
     /// False where only the records were checked.
     pub replayed: bool,
     pub tasks: Vec<Replayed>,
@@ -65,8 +90,8 @@ impl Project {
     /// Changes nothing in the store.
     pub fn verify(&self, options: &VerifyOptions, observe: Observer) -> Result<Vec<Verified>> {
         let seals: Vec<(SealId, Result<Seal>)> = if options.all {
-            let store = self.open(Access::Read)?;
-            store.seals()?.into_iter().map(|id| (id, Seal::load(store.clone(), id))).collect()
+            let archive = Archive::new(self.open(Access::Read)?)?;
+            archive.store.seals()?.into_iter().map(|id| (id, archive.seal(id))).collect()
         } else {
             self.seals(options.seal.as_deref(), Access::Read)?
                 .into_iter()
@@ -76,12 +101,14 @@ impl Project {
         if seals.is_empty() {
             return Err(Error::usage("this store has no seal"));
         }
+        let mut checker = Checker::new(self);
         let verify = |(id, seal): (SealId, Result<Seal>)| match seal
-            .and_then(|seal| self.verify_one(seal, options, observe))
+            .and_then(|seal| self.verify_one(&mut checker, seal, options, observe))
         {
             Err(error) if error.cause() == Cause::Damage => Ok(Verified {
                 id,
                 reproduced: false,
+                stage: None,
                 replayed: false,
                 tasks: Vec::new(),
                 notes: Vec::new(),
@@ -92,8 +119,14 @@ impl Project {
         seals.into_iter().map(verify).collect()
     }
 
-    fn verify_one(&self, mut seal: Seal, options: &VerifyOptions, observe: Observer) -> Result<Verified> {
-        let withheld = seal.audit(!seal.thin)?;
+    fn verify_one(
+        &self,
+        checker: &mut Checker,
+        mut seal: Seal,
+        options: &VerifyOptions,
+        observe: Observer,
+    ) -> Result<Verified> {
+        let Checked { withheld, mut notes } = checker.check(&seal, Depth::Whole)?;
         let replays = !(options.no_replay || seal.thin && options.all);
         if replays || options.trust.signers.is_some() {
             options.trust.accept(&seal)?;
@@ -104,28 +137,27 @@ impl Project {
             );
             return Err(error.hint("check the records with `--no-replay`"));
         }
-        let mut notes = std::mem::take(&mut seal.notes);
         notes.extend(seal.report()?.retracted);
         notes.extend(seal.thin.then(|| "only its records and gate inputs are here".to_owned()));
-        let tasks =
-            replay::replay(self, seal.rebind(&options.sources)?, &withheld, replays, options, observe)?;
-        let reproduced = tasks.iter().all(|task| task.differences.is_empty());
-        Ok(Verified { id: seal.id, reproduced, replayed: replays, tasks, notes, damage: None })
+        move_sources(&mut seal, &options.sources)?;
+        let tasks = replay::replay(self, &seal, &withheld, replays, options, observe)?;
+        let reproduced = tasks.iter().all(|task| task.differences.is_empty() && task.not_replayed.is_none());
+        let stage = options.stage.clone().filter(|_| replays);
+        Ok(Verified { id: seal.id, reproduced, stage, replayed: replays, tasks, notes, damage: None })
     }
 }
 
-impl Seal {
-    fn rebind(&mut self, sources: &[(String, PathBuf)]) -> Result<&Self> {
-        for (name, given) in sources {
-            let help = crate::language::suggest(name, self.plan.sources.iter().map(|source| &source.name));
-            let source = self.plan.sources.iter_mut().find(|source| source.name == *name);
-            let source = source.ok_or_else(|| {
-                Error::usage(format!("--source: the seal has no source `{name}`")).hint(help)
-            })?;
-            if let crate::plan::Location::Path { path, snapshot: false } = &mut source.place {
-                *path = std::path::absolute(given).unwrap_or_else(|_| given.clone());
-            }
+/// Says where sources with `snapshot = false` are now.
+fn move_sources(seal: &mut Seal, sources: &[(String, PathBuf)]) -> Result<()> {
+    for (name, given) in sources {
+        let help = crate::language::suggest(name, seal.plan.sources.iter().map(|source| &source.name));
+        let source = Rc::make_mut(&mut seal.plan.sources).iter_mut().find(|source| source.name == *name);
+        let source = source
+            .ok_or_else(|| Error::usage(format!("--source: the seal has no source `{name}`")).hint(help))?;
+        let given = given_path(name, given)?;
+        if let Location::Path { path, snapshot: false } = &mut source.place {
+            *path = given;
         }
-        Ok(self)
     }
+    Ok(())
 }

@@ -24,7 +24,7 @@ pub const JOB_COMMAND: &str = "__job";
 pub struct Setting {
     pub project: PathBuf,
     pub store: PathBuf,
-    pub sources: Vec<Source>,
+    pub sources: index_vec::IndexVec<crate::plan::SourceId, Source>,
     pub device: Option<Backend>,
 }
 

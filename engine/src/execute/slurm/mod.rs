@@ -10,7 +10,7 @@ pub use batch::{JOB_COMMAND, run_job};
 
 use super::{Executor, Host, Job, Local, Offer, Performed, stored_result};
 use crate::linux::interrupt;
-use crate::plan::{Source, Task};
+use crate::plan::{Sources, Task, TaskId};
 use crate::{Cause, Error, Result, RunOptions};
 use batch::Setting;
 use commands::{Listed, Listing, Slot};
@@ -31,10 +31,10 @@ const LAG: Duration = Duration::from_secs(90);
 /// How long Slurm may fail to answer before the run gives up. The jobs go on.
 const OUTAGE: Duration = Duration::from_secs(300);
 
-type Ended = Vec<(usize, Result<Performed>)>;
+type Ended = Vec<(TaskId, Result<Performed>)>;
 
 struct Ticket {
-    number: usize,
+    number: TaskId,
     job: Arc<Job>,
     retries: u32,
 }
@@ -77,7 +77,7 @@ pub(crate) struct Slurm {
 }
 
 impl Slurm {
-    pub fn new(host: Arc<Host>, sources: &[Source], options: &RunOptions) -> Result<Self> {
+    pub fn new(host: Arc<Host>, sources: &Sources, options: &RunOptions) -> Result<Self> {
         let store = host.store.root().to_owned();
         let now = Instant::now();
         Ok(Self {
@@ -344,7 +344,7 @@ impl Executor for Slurm {
         Ok(())
     }
 
-    fn offer(&mut self, number: usize, job: &Arc<Job>) -> Result<Offer> {
+    fn offer(&mut self, number: TaskId, job: &Arc<Job>) -> Result<Offer> {
         if job.task.is_seal() {
             return self.local.offer(number, job);
         }
@@ -365,7 +365,7 @@ impl Executor for Slurm {
         } else if !self.unsent.is_empty() {
             let numbers = self.unsent.iter().map(|ticket| ticket.number).collect_vec();
             if let Err(error) = self.send(&mut ended) {
-                let settled: HashSet<usize> = ended
+                let settled: HashSet<TaskId> = ended
                     .iter()
                     .map(|end| end.0)
                     .chain(self.watched.iter().map(|w| w.ticket.number))

@@ -1,6 +1,6 @@
 //! Judging gates. `decision.json` follows from the key's parts alone.
 
-use crate::execute::Job;
+use crate::bind::Job;
 use crate::language::{Expr, Scope, Value};
 use crate::plan::{Action, Gate};
 use crate::{Error, Result};
@@ -13,7 +13,9 @@ use std::fmt;
 use std::io::Read;
 
 /// The largest report that is parsed.
-const REPORT: u64 = 256 << 20;
+pub(crate) const REPORT: u64 = 256 << 20;
+/// The largest value, as JSON, that a decision holds. Of a larger one it holds the digest.
+const VALUE: usize = 4 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -56,13 +58,50 @@ impl Decision {
             .map_err(|error| Error::damage(format!("a decision cannot be read: {error}")))
     }
 
+    /// Its `decision.json`.
+    pub fn bytes(&self) -> Vec<u8> {
+        let abridge = |gate: &GateReport| GateReport {
+            values: gate.values.iter().map(|(path, value)| (path.clone(), abridged(value))).collect(),
+            name: gate.name.clone(),
+            check: gate.check.clone(),
+            error: gate.error.clone(),
+            ..*gate
+        };
+        let (gates, notes, inputs) =
+            (self.gates.iter().map(abridge).collect(), self.notes.clone(), self.inputs.clone());
+        Self { verdict: self.verdict, gates, notes, inputs }.whole_bytes()
+    }
+
+    /// With every value, as format 1 wrote it.
+    fn whole_bytes(&self) -> Vec<u8> {
+        format!("{:#}\n", json!(self)).into_bytes()
+    }
+
+    /// The bytes of a stored decision, if it is this one, as it is written now or as format 1 wrote it.
+    pub fn bytes_of(&self, stored: &Node) -> Option<Vec<u8>> {
+        let is_it = |bytes: &Vec<u8>| pipe_store::Digest::of(bytes) == stored.digest;
+        let rounded = || crate::language::with_rounded_integers(&self.whole_bytes());
+        let bytes = Some(self.bytes()).filter(is_it).or_else(|| Some(self.whole_bytes()).filter(is_it));
+        bytes.or_else(|| Some(rounded()).filter(is_it))
+    }
+
     pub fn verdicts(&self) -> Vec<(&str, Verdict)> {
         self.gates.iter().map(|gate| (gate.name.as_str(), gate.verdict)).collect()
     }
 }
 
-/// The bytes of a seal task's `decision.json`.
-pub(crate) fn judge(store: &Store, job: &Job) -> Result<Vec<u8>> {
+fn abridged(value: &serde_json::Value) -> serde_json::Value {
+    let text = value.to_string();
+    if text.len() > VALUE { json!(pipe_store::Digest::of(text.as_bytes())) } else { value.clone() }
+}
+
+/// Whether a value in a decision could stand for a larger one.
+pub(crate) fn is_digest(value: &serde_json::Value) -> bool {
+    value.as_str().is_some_and(|text| text.parse::<pipe_store::Digest>().is_ok())
+}
+
+/// A seal task's decision, with every value in full.
+pub(crate) fn judge(store: &Store, job: &Job) -> Result<Decision> {
     let Action::Seal { gates, notes, params } = &job.task.action else {
         return Err(Error::damage("this task is not a seal"));
     };
@@ -98,13 +137,12 @@ pub(crate) fn judge(store: &Store, job: &Job) -> Result<Vec<u8>> {
         && gates
             .iter()
             .all(|gate| gate.verdict == Verdict::Pass || gate.verdict == Verdict::Fail && !gate.required);
-    let decision = Decision {
+    Ok(Decision {
         verdict: if passes { Verdict::Pass } else { Verdict::Fail },
         gates,
         notes: notes.clone(),
         inputs,
-    };
-    Ok(format!("{:#}\n", json!(decision)).into_bytes())
+    })
 }
 
 /// A report's value or why it has none, and its SHA-256 if it is a file.

@@ -1,6 +1,6 @@
 //! Probes: commands whose output joins a key.
 
-use super::environment::{INHERITED, base};
+use super::variables::{INHERITED, base};
 use crate::plan::{Command, Task};
 use crate::{Error, Result};
 use std::path::Path;

@@ -1,0 +1,169 @@
+//! What a run leaves besides results: its record as the latest, what it held out, and its outputs.
+
+use super::name::{RunName, run_name};
+use super::view;
+use super::walk::Walk;
+use crate::bind::without;
+use crate::ledger::warn_of_unmatched_in;
+use crate::paths::escape;
+use crate::plan::{Hold, Location, Origin, SourceId, Task, TaskId, Vertex};
+use crate::seal::Finished;
+use crate::{Observer, Result};
+use foldhash::HashSet;
+use indexmap::IndexMap;
+use pipe_store::{Journal, Key, Node, Run, Unsealed};
+use std::path::PathBuf;
+
+pub(super) struct Recorder {
+    name: RunName,
+    journal: Journal,
+    /// The folder of all pipelines' outputs. `None` in a rehearsal, which does not become the latest run.
+    outputs: Option<PathBuf>,
+    has_begun: bool,
+    /// What the journal has not been told yet.
+    keys: Vec<Key>,
+    reads: Vec<Node>,
+}
+
+/// An output or download with a holdout in it.
+struct Held {
+    whole: Node,
+    rest: Node,
+}
+
+fn done(walk: &Walk) -> impl Iterator<Item = (TaskId, &Task, &Finished)> {
+    walk.listed().filter_map(|member| {
+        let Vertex::Task(id) = member else { return None };
+        Some((id, &**walk.plan.task(id)?, walk.states().finished(id)?))
+    })
+}
+
+/// How many seals the run needs. A stage that has no cells yet counts as one.
+fn needed_seals(walk: &Walk) -> usize {
+    let seals = walk.plan.layout.stages.indices().filter(|stage| walk.plan.layout.is_seal(*stage));
+    seals.flat_map(|stage| walk.plan.members(stage)).filter(|member| walk.states().is_wanted(*member)).count()
+}
+
+impl Recorder {
+    pub fn new(walk: &Walk, outputs: Option<PathBuf>) -> Result<Self> {
+        let name = run_name(&walk.store, &walk.plan.layout, outputs.is_some())?;
+        let journal = walk.store.journal(&walk.plan.layout.project.root, &name.record);
+        Ok(Self { name, journal, outputs, has_begun: false, keys: Vec::new(), reads: Vec::new() })
+    }
+
+    pub fn note(&mut self, key: Key, reads: impl IntoIterator<Item = Node>) {
+        self.keys.push(key);
+        self.reads.extend(reads);
+    }
+
+    /// Writes down, before tasks start, what a kill must not erase.
+    pub fn flush(&mut self, walk: &Walk) -> Result<()> {
+        if !std::mem::replace(&mut self.has_begun, true) {
+            self.mark_unsealed(walk)?;
+        }
+        if !self.keys.is_empty() {
+            self.journal.finished(&std::mem::take(&mut self.keys))?;
+        }
+        Ok(self.journal.reads(self.reads.drain(..))?)
+    }
+
+    /// If the run lacks a seal that it needs, sees that no older one passes for its own.
+    pub fn mark_unsealed(&self, walk: &Walk) -> Result<()> {
+        let (layout, made) = (&walk.plan.layout, walk.sealing.seals().len());
+        if self.outputs.is_some() && made < needed_seals(walk) {
+            let unsealed = Unsealed { pipeline: layout.pipeline.name.clone(), partly: false };
+            walk.store.put_unsealed(&layout.project.root, Some(&unsealed))?;
+        }
+        Ok(())
+    }
+
+    /// Makes the run durable, notes it as the latest, and shows its outputs.
+    pub fn conclude(
+        &mut self,
+        walk: &Walk,
+        is_whole: bool,
+        went_well: bool,
+        observe: Observer,
+    ) -> Result<()> {
+        let (store, held) = (&walk.store, held(walk, observe));
+        let committed = store.commit();
+        self.mark_unsealed(walk)?;
+        let held = held?;
+        held.values().try_for_each(|held| store.hold(&held.whole, Some(&held.rest)))?;
+        committed?;
+        if went_well {
+            self.journal.drop_reads()?;
+        }
+        let Some(outputs) = &self.outputs else { return Ok(self.journal.finished(&self.keys)?) };
+        self.put_run(walk, is_whole && went_well)?;
+        if went_well {
+            self.journal.drop_finished()?;
+        }
+        let mut shown = Vec::with_capacity(walk.states().task_count());
+        for (id, task, finished) in done(walk) {
+            for output in &task.outputs {
+                let Some(mut node) = finished.outcome.output(&output.name) else { continue };
+                if !held.is_empty() {
+                    node = held.get(&Origin::Output(id, output.name.clone())).map_or(node, |held| held.rest);
+                }
+                shown.push((escape(&task.name) + "/" + &output.path, node));
+            }
+        }
+        view::show(store, &outputs.join(&self.name.folder), shown)
+    }
+
+    fn put_run(&self, walk: &Walk, is_complete: bool) -> Result<()> {
+        let (store, layout) = (&walk.store, &walk.plan.layout);
+        let (root, pipeline) = (&layout.project.root, &layout.pipeline.name);
+        let mut run = Run {
+            tasks: done(walk).map(|(_, task, finished)| (task.name.clone(), finished.key)).collect(),
+            sources: itertools::sorted(walk.binder.roots.values().copied()).collect(),
+            seals: walk.sealing.seals().iter().map(|seal| seal.id).collect(),
+            pipeline: (self.name.record != *pipeline).then(|| pipeline.clone()),
+            ..Run::default()
+        };
+        if !is_complete {
+            let before = store.run(root, &self.name.record)?.unwrap_or_default();
+            let names: HashSet<&String> = run.tasks.iter().map(|(name, _)| name).collect();
+            let earlier =
+                before.tasks.iter().chain(&before.earlier).filter(|(name, _)| !names.contains(name));
+            run.earlier = earlier.cloned().collect();
+            run.complete =
+                before.complete.or_else(|| Some(before.tasks.iter().map(|(_, key)| *key).collect()));
+        }
+        store.put_run(root, &self.name.record, &run)?;
+        if (1..needed_seals(walk)).contains(&run.seals.len()) {
+            store.put_unsealed(root, Some(&Unsealed { pipeline: pipeline.clone(), partly: true }))?;
+        }
+        Ok(())
+    }
+}
+
+/// Each stored origin that has a holdout in it. It warns of patterns that match nothing there.
+fn held(walk: &Walk, observe: Observer) -> Result<IndexMap<Origin, Held>> {
+    let (store, layout) = (&walk.store, &walk.plan.layout);
+    let fetched = layout.sources.iter_enumerated();
+    let fetched = fetched
+        .filter(|(_, source)| !source.holdout.is_empty() && matches!(source.place, Location::Git { .. }));
+    let fetched =
+        fetched.map(|(source, _)| Hold { source, origin: Origin::Source(source), within: String::new() });
+    let (mut held, mut parts) = (IndexMap::<Origin, Held>::new(), IndexMap::<SourceId, Vec<Node>>::new());
+    for Hold { source, origin, within } in walk.plan.resolver().all_holds().cloned().chain(fetched) {
+        let whole = match &origin {
+            Origin::Output(task, name) => {
+                walk.states().finished(*task).and_then(|done| done.outcome.output(name))
+            }
+            fetched => walk.binder.roots.get(fetched).copied(),
+        };
+        let Some(whole) = whole else { continue };
+        let held = held.entry(origin).or_insert(Held { whole, rest: whole });
+        held.rest = without(store, &held.rest, &within, &layout.sources[source].held_out()?)?;
+        let part = if within.is_empty() { Some(whole) } else { store.part(&whole, &within)? };
+        parts.entry(source).or_default().extend(part);
+    }
+    held.retain(|_, held| held.whole != held.rest);
+    for (source, parts) in parts {
+        warn_of_unmatched_in(store, layout, &layout.sources[source], &parts, observe)?;
+    }
+    Ok(held)
+}

@@ -1,0 +1,275 @@
+//! Working a seal's plan out again, from its manifests and parameters alone.
+
+use super::Seal;
+use super::checker::Checked;
+use super::plan::{SealedPlan, SealedTask, Upstream};
+use crate::bind::{axis_values, follow};
+use crate::language::Value;
+use crate::manifest::{Alias, Params, Pipeline, Reader};
+use crate::plan::{
+    Action, Bindings, Blocked, Expansions, Layout, Link, Named, Origin, Resolver, Source, SourceId, StageId,
+    TaskId, resolve_task,
+};
+use crate::{Error, Project, Result};
+use foldhash::{HashMap, HashSet};
+use index_vec::IndexVec;
+use indexmap::IndexSet;
+use itertools::Itertools;
+use pipe_store::{Digest, Node};
+use serde_json::json;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+/// What a seal's manifests give under one profile. Seals with the same [`manifests_name`] share it.
+pub(super) struct Manifests {
+    pub layout: Layout,
+    params: Rc<str>,
+    sources: Rc<IndexVec<SourceId, Source>>,
+    /// By [`axes_name`].
+    expansions: HashMap<Digest, Expansions>,
+}
+
+/// The newest version of each built-in that the seal ran.
+fn versions(seal: &Seal) -> HashMap<String, u32> {
+    let mut versions = HashMap::<String, u32>::default();
+    for sealed in &seal.plan.tasks {
+        if let Action::Builtin { name, version, .. } = &sealed.task.action {
+            let newest = versions.entry(name.clone()).or_default();
+            *newest = (*version).max(*newest);
+        }
+    }
+    versions
+}
+
+/// Names all that [`Manifests::load`] reads.
+pub(super) fn manifests_name(seal: &Seal) -> Digest {
+    let record = &seal.record;
+    let sources = record.sources.unwrap_or(record.plan);
+    let versions = versions(seal).into_iter().sorted().collect_vec();
+    let all =
+        json!([record.pipeline, record.manifests, record.aliases, &*seal.plan.params, sources, versions]);
+    Digest::of(all.to_string().as_bytes())
+}
+
+/// Names every run-time axis that a seal states, with what it gave.
+fn axes_name(seal: &Seal) -> Result<Digest> {
+    let mut axes = IndexSet::new();
+    for SealedTask { task, .. } in &seal.plan.tasks {
+        for link in &task.axes {
+            let maker = link.task().map(|maker| &seal.plan.tasks[maker].task.name);
+            axes.insert(json!([task.stage, maker, link, seal.node(link)?]).to_string());
+        }
+    }
+    Ok(Digest::of(axes.iter().join("\n").as_bytes()))
+}
+
+/// A seal's manifests as text, under a folder that is not on disk.
+pub(super) struct Texts {
+    root: PathBuf,
+    first: PathBuf,
+    texts: Vec<(String, String)>,
+    aliases: Vec<Alias>,
+}
+
+impl Texts {
+    pub fn of(seal: &Seal) -> Result<Self> {
+        let mut texts = Vec::new();
+        for (path, node) in &seal.record.manifests {
+            let text = String::from_utf8(seal.store.read(node)?);
+            texts.push((
+                path.clone(),
+                text.map_err(|_| Error::damage(format!("the manifest {path} is not text")))?,
+            ));
+        }
+        let aliases =
+            seal.record.aliases.iter().cloned().map(|(written, real)| Alias { written, real }).collect_vec();
+        let own = &texts.first().ok_or_else(|| Error::damage("it has no manifest"))?.0;
+        let is_link_to_own = |alias: &&Alias| {
+            alias.real == *own && Path::new(&alias.written).file_stem() == Some(seal.record.pipeline.as_ref())
+        };
+        let first = aliases.first().filter(is_link_to_own).map_or(own, |alias| &alias.written);
+        // Deep, so that a path that leaves the project by `..` keeps its text.
+        let root = PathBuf::from("/.sealed".repeat(64));
+        Ok(Self { first: crate::paths::normalise(&root.join(first)), root, texts, aliases })
+    }
+
+    pub fn pipeline(&self, profile: Option<&str>, params: Params) -> Result<Pipeline> {
+        Pipeline::load(Reader::of_seal(&self.root, &self.texts, &self.aliases), &self.first, profile, params)
+    }
+}
+
+impl Manifests {
+    pub fn load(
+        project: &Project,
+        seal: &Seal,
+        texts: &Texts,
+        params: &Value,
+        profile: Option<&str>,
+    ) -> Result<Self> {
+        let pipeline = texts.pipeline(profile, Params::Sealed(params))?;
+        let sources =
+            seal.plan.sources.iter().map(|source| (source.name.clone(), source.place.clone())).collect();
+        let project = Project { root: texts.root.clone(), ..project.clone() };
+        let layout = Layout::new(project, pipeline, Bindings { sources, versions: versions(seal) })?;
+        Ok(Self {
+            params: layout.pipeline.params.to_string().into(),
+            sources: Rc::new(layout.sources.clone()),
+            layout,
+            expansions: HashMap::default(),
+        })
+    }
+
+    /// The first thing that the seal states otherwise than its manifests give it.
+    pub fn difference(&mut self, seal: &Seal, checked: &mut Checked) -> Result<Option<String>> {
+        let (layout, record) = (&self.layout, &seal.record);
+        let read = layout
+            .pipeline
+            .texts
+            .0
+            .iter()
+            .map(|text| crate::paths::relative(&text.path, &layout.project.root));
+        if record.format > 1 && layout.pipeline.name != record.pipeline {
+            return Ok(Some("the pipeline's name".to_owned()));
+        } else if !read.unique().eq(record.manifests.iter().map(|(path, _)| path.clone())) {
+            return Ok(Some("the manifests that are read".to_owned()));
+        } else if layout.pipeline.aliases.len() != record.aliases.len() {
+            return Ok(Some("the links among the manifests".to_owned()));
+        }
+        let name = axes_name(seal)?;
+        let mut derivation = Derivation {
+            layout,
+            expansions: self.expansions.remove(&name).unwrap_or_default(),
+            seal,
+            withheld: &checked.withheld,
+            trusted: Vec::new(),
+            stated: seal
+                .plan
+                .tasks
+                .iter_enumerated()
+                .map(|(id, sealed)| (sealed.task.name.as_str(), id))
+                .collect(),
+        };
+        let Some(end) = derivation.find(&record.stage)? else {
+            return Ok(Some("the seal's name".to_owned()));
+        };
+        let (plan, _) = SealedPlan::gather(&mut derivation, end, self.params.clone(), self.sources.clone())?;
+        let difference = plan.difference(&seal.plan, record.format);
+        if difference.is_none() && !derivation.trusted.is_empty() {
+            let note = |stage| {
+                format!(
+                    "an axis of `{stage}` comes from held-out bytes that are not here, so its values are taken on trust"
+                )
+            };
+            checked.notes.extend(derivation.trusted.into_iter().map(note));
+        } else if difference.is_none() {
+            self.expansions.insert(name, derivation.expansions);
+        }
+        Ok(difference)
+    }
+}
+
+/// Resolves only the tasks that one seal needs. Their files, probes and results are the seal's word.
+struct Derivation<'a> {
+    layout: &'a Layout,
+    expansions: Expansions,
+    seal: &'a Seal,
+    stated: HashMap<&'a str, TaskId>,
+    withheld: &'a HashSet<Node>,
+    /// The stages with an axis that is withheld.
+    trusted: Vec<String>,
+}
+
+impl Derivation<'_> {
+    fn find(&mut self, name: &str) -> Result<Option<TaskId>> {
+        let Ok(stage) = self.layout.stage_of(name) else { return Ok(None) };
+        self.expand(stage)?;
+        let resolver = self.resolver();
+        let tasks =
+            resolver.cells(stage).and_then(|cells| resolver.select(name, cells).ok()).unwrap_or_default();
+        Ok(tasks.into_iter().find(|task| resolver.task_name(*task) == name))
+    }
+
+    /// The run-time stage that something waits for.
+    fn awaited(&self, blocked: Blocked) -> Result<StageId> {
+        match blocked {
+            Blocked::Axes(stage) => Ok(stage),
+            Blocked::Invalid(error) => Err(self.layout.report(error)),
+            Blocked::Postponed => Err(Error::usage("a task reads a value that is never known")),
+        }
+    }
+
+    fn expand(&mut self, stage: StageId) -> Result<()> {
+        let mut ahead = IndexSet::from([stage]);
+        while let Some(&stage) = ahead.last() {
+            if self.resolver().cells(stage).is_some() {
+                ahead.pop();
+                continue;
+            }
+            match self.resolver().axis_links(stage) {
+                Ok(links) => {
+                    let axes = self.layout.stages[stage].matrix.run_time_names().zip(&links);
+                    let values: Vec<Vec<Value>> =
+                        axes.map(|(axis, link)| self.axis(stage, axis, link)).try_collect()?;
+                    let expanded = self.expansions.expand(self.layout, stage, links, &values);
+                    expanded.map_err(|error| self.layout.report(error))?;
+                }
+                Err(blocked) => {
+                    if !ahead.insert(self.awaited(blocked)?) {
+                        return Err(Error::usage("its stages form a cycle"));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn axis(&mut self, stage: StageId, axis: &str, link: &Link) -> Result<Vec<Value>> {
+        let origin = match &link.origin {
+            Origin::Output(maker, output) => {
+                let name = self.resolver().task_name(*maker);
+                let absent = || Error::usage(format!("it has no result of {name}, which gives an axis"));
+                Origin::Output(*self.stated.get(name.as_str()).ok_or_else(absent)?, output.clone())
+            }
+            source => source.clone(),
+        };
+        let store = &self.seal.store;
+        let node = follow(store, &self.layout.sources, self.seal.origin(&origin)?, &link.steps)?;
+        if !self.withheld.contains(&node) {
+            return axis_values(store, &node, || Ok(store.read(&node)?));
+        }
+        let name = self.layout.name(Named::Stage(stage));
+        self.trusted.push(name.to_owned());
+        let cells = self
+            .seal
+            .plan
+            .tasks
+            .iter()
+            .filter(|sealed| sealed.task.stage == name)
+            .flat_map(|sealed| &sealed.task.cell);
+        let values = cells.filter(|(other, _)| other == axis).map(|(_, value)| value).unique();
+        values.map(|value| Value::parse_json(value.as_bytes()).map_err(Error::damage)).collect()
+    }
+}
+
+impl Upstream for Derivation<'_> {
+    fn task(&mut self, id: TaskId) -> Result<SealedTask> {
+        let task = loop {
+            match resolve_task(self.resolver(), id) {
+                Ok(task) => break task,
+                Err(blocked) => self.expand(self.awaited(blocked)?)?,
+            }
+        };
+        let stated = self.stated.get(task.name.as_str()).map(|id| &self.seal.plan.tasks[*id]);
+        let files = stated.map(|stated| stated.files.clone()).unwrap_or_default();
+        let probes = stated.map(|stated| stated.probes.clone()).unwrap_or_default();
+        Ok(SealedTask { task: task.into(), files, probes })
+    }
+
+    fn root(&self, origin: &Origin) -> Result<Node> {
+        self.seal.origin(origin)
+    }
+
+    fn resolver(&self) -> Resolver<'_> {
+        Resolver::new(self.layout, &self.expansions)
+    }
+}

@@ -1,0 +1,91 @@
+//! What a seal says of how it came about. These types are a released format.
+
+use pipe_store::Digest;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Registration {
+    /// Its claim is not frozen.
+    #[default]
+    None,
+    PostHoc,
+    /// Every required gate reads a report that is new since the freeze.
+    Preregistered,
+}
+
+impl fmt::Display for Registration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(["none", "post_hoc", "preregistered"][*self as usize])
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Disclosures {
+    /// The gates that are preregistered.
+    pub preregistered: Vec<String>,
+    /// The gate inputs whose bytes existed before the freeze.
+    pub known_inputs: Vec<String>,
+    /// The pipeline's earlier frozen definitions.
+    pub freezes: Vec<Digest>,
+    pub retractions: Vec<String>,
+    pub holdouts: Vec<HoldoutUse>,
+    /// The ledger entries that all this rests on. The freeze comes first.
+    pub entries: Vec<Digest>,
+    /// The findings that were added or changed after the freeze.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub post_hoc_findings: Vec<String>,
+    /// The findings that were frozen, and are gone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dropped_findings: Vec<String>,
+    /// The other seals that were frozen with this one, and are gone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dropped_seals: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HoldoutUse {
+    pub source: String,
+    /// How often it has been used, this use included.
+    pub uses: usize,
+    /// How many of its files a task had read before it was opened.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub seen: usize,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
+}
+
+impl Disclosures {
+    /// In sentences.
+    pub fn lines(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        lines.extend(
+            self.known_inputs.iter().map(|name| format!("the input `{name}` existed before the freeze")),
+        );
+        for name in &self.post_hoc_findings {
+            lines.push(format!("the finding `{name}` is post hoc: it was added or changed after the freeze"));
+        }
+        lines.extend(
+            self.dropped_findings.iter().map(|name| format!("the frozen finding `{name}` was dropped")),
+        );
+        lines.extend(self.dropped_seals.iter().map(|name| format!("the frozen seal `{name}` was dropped")));
+        lines.extend(
+            self.freezes.iter().map(|other| format!("an earlier definition was frozen: {}", other.short())),
+        );
+        lines.extend(self.retractions.iter().cloned());
+        for HoldoutUse { source, uses, seen } in &self.holdouts {
+            lines.push(format!("uses of the holdout of `{source}`: {uses}"));
+            if *seen > 0 {
+                lines.push(format!(
+                    "files of the holdout of `{source}` that a task had read before it was opened: {seen}"
+                ));
+            }
+        }
+        lines
+    }
+}
