@@ -98,10 +98,10 @@ fn a_finished_task_keeps_its_outputs_if_they_cannot_be_recorded() {
         let project = Project::new(
             "[stage.s]\nretries = 2\nrun = 'echo >> $OUTSIDE/runs; mkdir d; seq 3 > d/a; echo days > o'\noutputs = { d = 'd', o = 'o' }",
         );
-        project.write("p.toml", &format!("stage.other.run = 'true'\n{}", project.read("p.toml")));
         project
-            .sh(&format!("pipe run p.toml other; rm -rf .pipe/{blocked}; ln -s nowhere .pipe/{blocked}"))
+            .sh("mv p.toml kept; echo 'stage.other.run = \"true\"' > p.toml; pipe run p.toml; mv kept p.toml")
             .ok();
+        project.sh(&format!("rm -rf .pipe/{blocked}; ln -s nowhere .pipe/{blocked}")).ok();
         let run = project.pipe("run p.toml").exits(1);
         let kept = project.root.join(".pipe/failed").read_dir().unwrap().flatten().map(|entry| entry.path());
         let kept = kept.filter(|path| path.is_dir()).map(|path| path.display().to_string()).next().unwrap();
