@@ -1,6 +1,8 @@
 //! The whole program, used as people use it. A file for each behaviour.
 
+mod absence;
 mod bundles;
+mod claims;
 mod commands;
 mod crashes;
 mod damage;
