@@ -1,4 +1,4 @@
-//! What format 1 stored opens whole. The files in `tests/fixtures` never change; a new format adds its own.
+//! What each format stored opens whole. The files in `tests/fixtures` never change; a new format adds its own.
 
 use crate::project::*;
 
@@ -27,4 +27,50 @@ fn a_checkpoint_of_format_1_predicts_what_it_did() {
     let report = project.json("outputs/checkpoint/evaluate/report.json");
     assert_eq!(report["checkpoint"]["step"], 20);
     assert!((report["metrics"]["psnr"].as_f64().unwrap() - 18.2429).abs() < 1e-3, "{}", report["metrics"]);
+}
+
+/// A project and its store, from a tar among the fixtures.
+fn unpacked(name: &str) -> Project {
+    let project = Project::empty();
+    project
+        .sh(&format!("tar -xf '{}'; pipe fsck", repository().join("tests/fixtures").join(name).display()))
+        .ok();
+    project
+}
+
+#[test]
+fn a_freeze_of_format_1_with_run_time_axes_stays_good_and_its_holdouts_spent() {
+    let project = unpacked("axes.tar");
+    assert_eq!(project.pipe("verify --json").ok().grades(), ["identical"]);
+    assert!(project.ran("--open-holdout").is_empty());
+    project.pipe("check p.toml --preregistered").ok().says("too weak");
+    project.sh("pipe freeze p.toml --set least=0").exits(4).says("too weak");
+    project
+        .sh("pipe freeze p.toml --set least=2; pipe run p.toml --set least=2 --open-holdout")
+        .exits(4)
+        .says("spent");
+
+    // Freezing it again lists its claims, and then a figure is free.
+    project.pipe("freeze p.toml").ok();
+    project
+        .write("p.toml", &(project.read("p.toml") + "[stage.figure]\nrun = 'true'\ninputs.n = 'other.n'\n"));
+    assert_eq!(project.seal("--open-holdout")["registration"], "preregistered");
+    project.pipe("verify --all --no-replay").ok();
+}
+
+#[test]
+fn a_store_and_a_bundle_of_format_2_verify_and_the_seal_keeps_its_id() {
+    let project = unpacked("format2.tar");
+    for seal in ["", "bundle.tar"] {
+        let verify = project.pipe(&format!("verify {seal} --signers signers --json")).ok();
+        assert_eq!(verify.grades(), ["identical"]);
+        assert_eq!(verify.json()["seals"][0]["notes"], serde_json::json!([]));
+    }
+    assert!(project.ran("--open-holdout").is_empty());
+    for seal in ["", "--seal bundle.tar"] {
+        project
+            .pipe(&format!("check p.toml {seal} --preregistered --signers signers"))
+            .ok()
+            .says("`late` is post hoc");
+    }
 }

@@ -234,7 +234,10 @@ impl Derivation<'_> {
         };
         let store = &self.seal.store;
         let node = follow(store, &self.layout.sources, self.seal.origin(&origin)?, &link.steps)?;
-        if !self.withheld.contains(&node) {
+        let is_withheld = self.withheld.contains(&node);
+        if !is_withheld && !node.is_tree() && store.open_object(&node).is_err() {
+            return Err(Error::usage(format!("it lacks the file that gives the axis `{axis}`")));
+        } else if !is_withheld {
             return axis_values(store, &node, || Ok(store.read(&node)?));
         }
         let name = self.layout.name(Named::Stage(stage));
@@ -253,12 +256,17 @@ impl Derivation<'_> {
 
 impl Upstream for Derivation<'_> {
     fn task(&mut self, id: TaskId) -> Result<SealedTask> {
-        let task = loop {
+        let mut task = loop {
             match resolve_task(self.resolver(), id) {
                 Ok(task) => break task,
                 Err(blocked) => self.expand(self.awaited(blocked)?)?,
             }
         };
+        if self.seal.record.format == 1 {
+            // That format did not say why a stage that it refers to is empty.
+            let stage = self.resolver().position(id).0;
+            task.axes.truncate(self.layout.stages[stage].matrix.run_time_names().count());
+        }
         let stated = self.stated.get(task.name.as_str()).map(|id| &self.seal.plan.tasks[*id]);
         let files = stated.map(|stated| stated.files.clone()).unwrap_or_default();
         let probes = stated.map(|stated| stated.probes.clone()).unwrap_or_default();
