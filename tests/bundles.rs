@@ -108,3 +108,18 @@ fn a_thin_bundle_gates_a_clone_that_has_no_data() {
     assert!(project.read("j.xml").contains("<failure"));
     project.write("count.sh", "echo 3").pipe("check p.toml --seal thin.tar").exits(6).says("count.sh");
 }
+
+#[test]
+fn a_bundle_from_before_the_freeze_falls_with_its_definition() {
+    let project = Project::sealed();
+    project.sh("pipe run p.toml; pipe export --thin -o early.tar").ok();
+    let retract = |more: &str| {
+        let frozen = project.pipe(&format!("freeze p.toml --json {more}")).ok().json();
+        project.pipe(&format!("retract {} --reason 'bad labels'", text(&frozen["definition"]))).ok();
+    };
+    retract("--set least=1");
+    project.pipe("check p.toml --seal early.tar").ok();
+    retract("");
+    project.pipe("check p.toml --seal early.tar").exits(3).says("bad labels");
+    project.sh("rm data.txt; pipe check p.toml --seal early.tar").exits(3).says("bad labels");
+}

@@ -95,6 +95,31 @@ impl Registrar {
         self.old(layout, binder).or_else(|error| self.do_without(error, LedgerIndex::is_format_1))
     }
 
+    /// Why a seal that was made now would be of a retracted definition, if it would.
+    pub fn retraction(
+        &mut self,
+        layout: &Layout,
+        binder: &mut Binder,
+        seal: StageId,
+    ) -> Result<Option<String>> {
+        let index = self.index.clone();
+        if index.retracted_definitions().next().is_none() {
+            return Ok(None);
+        } else if let Some(old) = self.old_definition(layout, binder)?
+            && let Some(why) = index.definition_retraction(old.digest)
+        {
+            return Ok(Some(why.to_owned()));
+        }
+        let Some(claim) = self.claim(layout, binder, seal)? else { return Ok(None) };
+        let view = index.whole();
+        // One freeze of the claim that still stands is enough.
+        let reasons: Option<Vec<&str>> = view
+            .holders(claim.frozen.digest)
+            .map(|(_, holder)| index.definition_retraction(holder))
+            .collect();
+        Ok(reasons.and_then(|reasons| reasons.first().map(|why| why.to_string())))
+    }
+
     /// A part of a pipeline may run while a source of another part is away, and then counts as not frozen.
     /// That is safe only if no retracted definition `could_be` its own.
     fn do_without<T>(

@@ -5,11 +5,11 @@ use super::results::{Results, Sealing};
 use super::status::statuses;
 use super::walk::Walk;
 use crate::language::Value;
-use crate::ledger::Permit;
+use crate::ledger::{Permit, Registrar};
 use crate::paths::relative;
 use crate::plan::{Layout, Location, Named, Origin, Plan, Vertex, graph, written};
 use crate::seal::{Checker, Depth, Seal, unpack};
-use crate::{Error, Event, Observer, Project, Request, Result, Trust};
+use crate::{Error, Event, Observer, Project, Request, Result, SealReport, Trust};
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use pipe_store::{Access, Digest, Outcome, Store};
@@ -54,6 +54,9 @@ impl Project {
         }
         if check.is_complete() {
             check.differences.extend(result_differences(&walk, &seals));
+        }
+        if check.is_complete() {
+            add_retractions(&mut walk, Registrar::new(first.index.ledger.clone()), &mut check.seals)?;
         }
         check.differences.extend(missing_bundles(&walk.plan, &request.targets, &seals)?);
         check.differences = check.differences.into_iter().unique().collect();
@@ -100,6 +103,16 @@ fn assume_what_is_absent(walk: &mut Walk, seals: &[Seal], notes: &mut Vec<String
     if tasks().any(|sealed| !sealed.probes.is_empty()) {
         notes.push("probe output was taken from the seal".to_owned());
     }
+}
+
+/// A seal that was made before its freeze names no definition, so the present pipeline's stands for it.
+fn add_retractions(walk: &mut Walk, mut registrar: Registrar, reports: &mut [SealReport]) -> Result<()> {
+    let layout = &walk.plan.layout;
+    for report in reports.iter_mut().filter(|report| report.definition.is_none() && report.passes()) {
+        let why = registrar.retraction(layout, &mut walk.binder, layout.stage_of(&report.stage)?)?;
+        report.retracted = why.map(|why| format!("its definition was retracted: {why}"));
+    }
+    Ok(())
 }
 
 /// The seals whose every result is not the one that the present pipeline has.
