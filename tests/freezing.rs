@@ -121,3 +121,15 @@ fn what_is_retracted_stays_on_record_and_passes_no_more() {
     assert_eq!(project.ran(""), ["count"]);
     project.pipe(&format!("show {}", text(&run["seals"][0]["id"]))).ok().says("bad node");
 }
+
+#[test]
+fn a_project_that_has_only_rehearsed_still_takes_the_stores_latest_seal() {
+    let other = Project::sealed();
+    let project = held().with("PIPE_STORE", other.root.join(".pipe").display());
+    let seal = other.seal("");
+    project.pipe("run p.toml --rehearse data.holdout=data/train").exits(3);
+    assert_eq!(
+        project.pipe("verify --json").ok().says("has had no run").json()["seals"][0]["id"],
+        seal["id"]
+    );
+}

@@ -37,7 +37,8 @@ impl Store {
     /// Another project's count only if this one has had no run, as after a move.
     pub fn latest(&self, project: &Path) -> Result<Latest> {
         let own = project_id(project);
-        let has_run = ["runs", "projects"].iter().any(|folder| self.path(&[folder, &own]).exists());
+        // Every run notes the project's folder before it starts. A rehearsal, which is no run, does not.
+        let has_run = self.path(&["runs", &own]).exists() || self.project_path(&own, FOLDER).exists();
         let sealed = |id: &str| self.path(&["runs", id, SEALED]);
         let others = self.names(&["runs"])?.into_iter().filter(|_| !has_run);
         let newest =
