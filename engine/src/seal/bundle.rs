@@ -77,6 +77,12 @@ pub(super) fn pack(
     heads.extend(
         retracted.filter_map(|definition| seal.index.whole().claims(definition)).map(|(entry, _)| entry),
     );
+    // An entry that gives a definition of format 1 its claims is sound only beside that definition's freeze.
+    for (_, line) in ledger.lines() {
+        if let Act::Freeze { definition, claims: Some(_), stages: None } = line.act {
+            heads.extend(seal.index.whole().freezes(definition));
+        }
+    }
     let mut entries = HashSet::default();
     for head in heads {
         ledger.chain(Some(head)).take_while(|entry| entries.insert(*entry)).for_each(drop);

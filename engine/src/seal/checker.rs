@@ -39,13 +39,19 @@ pub(crate) struct Checked {
 pub(crate) struct Checker<'a> {
     project: &'a Project,
     hashed: HashSet<Node>,
+    has_checked_entries: bool,
     /// By [`manifests_name`] and the profile.
     manifests: HashMap<(Digest, Option<String>), (Manifests, Voucher)>,
 }
 
 impl<'a> Checker<'a> {
     pub fn new(project: &'a Project) -> Self {
-        Self { project, hashed: HashSet::default(), manifests: HashMap::default() }
+        Self {
+            project,
+            hashed: HashSet::default(),
+            has_checked_entries: false,
+            manifests: HashMap::default(),
+        }
     }
 
     /// All its seals must be of one store. An error of usage means that this `pipe` lacks a built-in.
@@ -95,6 +101,10 @@ impl<'a> Checker<'a> {
     fn check_statements(&mut self, seal: &Seal, checked: &mut Checked) -> Result<()> {
         if let Some(entry) = seal.entries().find(|entry| seal.index.ledger.get(*entry).is_none()) {
             return Err(Error::damage(format!("it names the ledger entry {entry}, which is missing")));
+        }
+        if !self.has_checked_entries {
+            super::vouch::check_entries(&seal.index)?;
+            self.has_checked_entries = true;
         }
         let name = manifests_name(seal);
         let profile = match self.check_plan(seal, name, checked) {

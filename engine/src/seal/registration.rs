@@ -188,7 +188,7 @@ impl Evidence<'_> {
         Ok(seen_holdouts)
     }
 
-    /// The first opening of a holdout for the seal's claim. With none, the last for any.
+    /// The first opening of a holdout for the seal's claim. With none, the last that could be for it.
     fn opening(
         &self,
         source: &str,
@@ -204,7 +204,10 @@ impl Evidence<'_> {
         };
         let same: Vec<_> =
             self.view.openings(source).filter(|(_, opening)| opening.holdout == holdout.digest).collect();
-        let found = same.iter().find(|(_, opening)| is_for_claim(opening)).or(same.last()).copied();
+        // Format 1 lists no claims, so where it has a part, the ledger cannot say which are for this one.
+        let has_claim = freeze.is_some_and(|freeze| freeze.claim.is_some());
+        let last = same.iter().rfind(|(_, opening)| !has_claim || opening.seen.is_none());
+        let found = same.iter().find(|(_, opening)| is_for_claim(opening)).or(last).copied();
         if let Some((entry, opening)) = found
             && opening.files != file_names(self.store, holdout)?
         {

@@ -1,10 +1,10 @@
 //! Checking a seal's registration and disclosures against its ledger entries and receipts.
 
 use super::Seal;
-use super::disclosures::{Disclosures, Registration};
+use super::disclosures::{Disclosures, HoldoutUse, Registration};
 use super::record::Seen;
 use super::registration::{Evidence, Freeze, HeldClaim, Memory, Registered, dropped_seals};
-use crate::ledger::{Claim, Definer, definition_digest};
+use crate::ledger::{Claim, Definer, LedgerIndex, definition_digest};
 use crate::plan::{Layout, Origin};
 use crate::{Error, Result};
 use foldhash::{HashMap, HashSet};
@@ -22,12 +22,37 @@ const OLD_FREEZE: &str =
 pub(super) struct Voucher {
     /// By a seal's stage and its coverage.
     claims: HashMap<(String, Node), Rc<Claim>>,
-    /// The freezes whose lists of claims have been checked, each with the seals that are gone.
+    /// For each freeze, the seals that it lists and that are gone.
     listings: HashMap<Digest, Vec<String>>,
 }
 
 fn contradicted(what: &str) -> Error {
     Error::damage(format!("the ledger and its receipts do not give what it states: {what}"))
+}
+
+/// Fails if an entry contradicts the definition that it names, whose digest is what a witness is given.
+pub(super) fn check_entries(index: &LedgerIndex) -> Result<()> {
+    let is_of_format_2 = |definition: Digest| {
+        let has_stages = |entry| matches!(index.act(entry), Some(Act::Freeze { stages: Some(_), .. }));
+        index.whole().freezes(definition).any(has_stages)
+    };
+    for (entry, line) in index.ledger.lines() {
+        let is_sound = match &line.act {
+            Act::Freeze { definition, claims, stages } => match (claims, stages) {
+                (Some(claims), Some(stages)) => definition_digest(claims.iter(), *stages) == *definition,
+                (_, None) => index.is_format_1(*definition),
+                (None, Some(_)) => false,
+            },
+            Act::Open { definition, seen: None, .. } => !is_of_format_2(*definition),
+            Act::Open { .. } | Act::Retract { .. } => true,
+        };
+        if !is_sound {
+            return Err(Error::damage(format!(
+                "the ledger entry {entry} does not fit the definition that it names"
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// The freeze that a seal states, with no claim yet.
@@ -113,21 +138,7 @@ impl Voucher {
             .holders(claim.frozen.digest)
             .find(lists_it)
             .ok_or_else(|| contradicted("its claim is not frozen"))?;
-        let dropped = match self.listings.entry(entry) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(place) => {
-                let is_bound = match seal.index.act(entry) {
-                    Some(Act::Freeze { claims: Some(claims), stages: Some(stages), .. }) => {
-                        definition_digest(claims.iter(), *stages) == freeze.definition
-                    }
-                    _ => entry != freeze.entry || seal.index.is_format_1(freeze.definition),
-                };
-                if !is_bound {
-                    return Err(contradicted("the claims of its freeze do not give the definition's digest"));
-                }
-                place.insert(dropped_seals(&seal.index, entry, layout))
-            }
-        };
+        let dropped = self.listings.entry(entry).or_insert_with(|| dropped_seals(&seal.index, entry, layout));
         Ok(HeldClaim { claim, entry, dropped_seals: dropped.clone() })
     }
 
@@ -173,6 +184,16 @@ pub(super) fn check_format_1(seal: &Seal, notes: &mut Vec<String>) -> Result<()>
             .iter()
             .zip(&most.holdouts)
             .all(|(a, b)| a.source == b.source && a.uses >= b.uses && a.seen == 0);
+    let openers = stated.entries.iter().filter_map(|entry| match seal.index.act(*entry)? {
+        Act::Open { definition, .. } => Some(*definition),
+        _ => None,
+    });
+    let openers = openers.collect_vec();
+    // It names the opening that began each use, and one of those is its own definition's.
+    let names_uses = |holdout: &HoldoutUse| {
+        holdout.uses <= openers.len()
+            && (holdout.uses == 0 || seal.record.definition.is_some_and(|own| openers.contains(&own)))
+    };
     let Disclosures { post_hoc_findings, dropped_findings, dropped_seals, .. } = stated;
     let checks = [
         (seal.record.registration == registration, "its registration"),
@@ -181,7 +202,8 @@ pub(super) fn check_format_1(seal: &Seal, notes: &mut Vec<String>) -> Result<()>
         (stated.known_inputs.iter().all(is_input), "`known_inputs`"),
         (frozen.eq(&stated.freezes), "`freezes`"),
         (stated.retractions.iter().sorted().eq(most.retractions.iter().sorted()), "`retractions`"),
-        (counts_all, "`holdouts`"),
+        (counts_all && stated.holdouts.iter().all(names_uses), "`holdouts`"),
+        (stated.preregistered.iter().all_unique(), "`preregistered`"),
         (
             [post_hoc_findings, dropped_findings, dropped_seals].iter().all(|list| list.is_empty()),
             "its findings",
