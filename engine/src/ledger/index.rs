@@ -26,6 +26,8 @@ pub(crate) struct LedgerIndex {
     claims_retracted: Entries<Vec<Digest>>,
     seals_retracted: Entries<Digest>,
     keys_retracted: Entries<Key>,
+    /// For each frozen definition, the retractions of any with the same claims.
+    twins_retracted: Entries<Digest>,
     /// Openings.
     by_file: Entries<String>,
     by_source: Entries<String>,
@@ -128,6 +130,12 @@ impl LedgerIndex {
                 index.claims_retracted.entry(claims).or_default().extend(entries);
             }
         }
+        for definition in index.freezes.keys().filter(|_| !index.claims_retracted.is_empty()) {
+            let claims = index.whole().claims(*definition).map(|(_, claims)| claim_set(claims));
+            if let Some(entries) = claims.and_then(|claims| index.claims_retracted.get(&claims)) {
+                index.twins_retracted.insert(*definition, entries.clone());
+            }
+        }
         index
     }
 
@@ -184,8 +192,8 @@ impl LedgerIndex {
 
     /// Why a definition was retracted, if it was, or another with the same claims.
     pub fn definition_retraction(&self, definition: Digest) -> Option<&str> {
-        let twin = || self.claims_retraction(&claim_set(self.whole().claims(definition)?.1));
-        self.reason(listed(&self.definitions_retracted, &definition)).or_else(twin)
+        let own = self.reason(listed(&self.definitions_retracted, &definition));
+        own.or_else(|| self.reason(listed(&self.twins_retracted, &definition)))
     }
 
     pub fn claims_retraction(&self, claims: &[Digest]) -> Option<&str> {

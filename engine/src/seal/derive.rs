@@ -149,6 +149,12 @@ impl Manifests {
                 .map(|(id, sealed)| (sealed.task.name.as_str(), id))
                 .collect(),
         };
+        // First, or a task that refers to many run-time stages would be resolved again for each.
+        for sealed in seal.plan.tasks.iter().filter(|sealed| !sealed.task.axes.is_empty()) {
+            if let Some(Named::Stage(stage)) = layout.find(&sealed.task.stage) {
+                derivation.expand(stage)?;
+            }
+        }
         let Some(end) = derivation.find(&record.stage)? else {
             return Ok(Some("the seal's name".to_owned()));
         };

@@ -6,7 +6,7 @@ use crate::bind::InPlace;
 use crate::execute::{Host, Local, replay_folder};
 use crate::language::suggest;
 use crate::linux::interrupt;
-use crate::plan::{Link, Origin, Task, Vertex};
+use crate::plan::{Link, Location, Origin, Source, Task, Vertex};
 use crate::run::{Queue, Schedule};
 use crate::seal::Seal;
 use crate::{Cause, Error, Event, Observer, Project, Result, TaskStatus};
@@ -29,6 +29,10 @@ pub(super) fn replay(
     if let Some(name) = options.stage.as_ref().filter(|_| !tasks().any(is_chosen)) {
         let error = Error::usage(format!("the seal has no stage `{name}`"));
         return Err(error.hint(suggest(name, tasks().map(|task| &task.stage))));
+    }
+    let lies_in_place = |source: &Source| matches!(source.place, Location::Path { snapshot: false, .. });
+    if !replays && !seal.plan.sources.iter().any(lies_in_place) {
+        return Ok(Vec::new());
     }
     let scratch = replay_folder(&project.root)?;
     let store = Arc::new(Store::scratch(scratch.path(), seal.store.clone())?);
