@@ -39,6 +39,8 @@ pub(super) fn check_entries(index: &LedgerIndex) -> Result<()> {
     for (entry, line) in index.ledger.lines() {
         let is_sound = match &line.act {
             Act::Freeze { definition, claims, stages } => match (claims, stages) {
+                // The digest is of their set, so it would not show one that is listed twice.
+                (Some(claims), _) if !claims.iter().map(|claim| &claim.seal).all_unique() => false,
                 (Some(claims), Some(stages)) => definition_digest(claims.iter(), *stages) == *definition,
                 (_, None) => index.is_format_1(*definition),
                 (None, Some(_)) => false,

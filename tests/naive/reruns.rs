@@ -1,4 +1,4 @@
-//! Random edits to random pipelines, against an engine that is too simple to be wrong.
+//! Random edits to random graphs of stages: what runs, and what it gives.
 
 use crate::project::*;
 use rand::{RngExt, SeedableRng};
