@@ -120,7 +120,9 @@ impl Watcher {
                 (TaskStatus::Ran, Some(Running { since, .. })) => {
                     say(&format!("ran {task} in {:.1} s", since.elapsed().as_secs_f64()))
                 }
-                (TaskStatus::Skipped, _) => say(&format!("skipped {task}, since a seal does not pass")),
+                (TaskStatus::Skipped, _) => {
+                    say(&format!("skipped {task}, since it comes after a seal that has not passed"))
+                }
                 (TaskStatus::Refused, _) => tracing::debug!("refused {task}: its result exists"),
                 _ => {}
             },

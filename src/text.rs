@@ -62,6 +62,9 @@ fn gates(gates: &[GateReport]) -> String {
 }
 
 pub fn seal(seal: &SealReport) -> String {
+    let is_late = |gate: &&GateReport| {
+        seal.definition.is_some() && gate.required && !seal.disclosures.preregistered.contains(&gate.name)
+    };
     format!(
         "seal {} {}: {} (registration: {})\n",
         seal.id.short(),
@@ -70,6 +73,12 @@ pub fn seal(seal: &SealReport) -> String {
         seal.registration
     ) + &lines(&seal.retracted, |why| format!("  {why}"))
         + &gates(&seal.gates)
+        + &lines(seal.gates.iter().filter(is_late), |gate| {
+            format!(
+                "  note: the gate `{}` is post hoc: it reads nothing that was unseen at the freeze",
+                gate.name
+            )
+        })
         + &lines(seal.notes.iter().chain(&seal.disclosures.lines()), |note| format!("  note: {note}"))
 }
 
@@ -124,6 +133,7 @@ pub fn verified(seal: &Verified) -> String {
         }
         None => format!("seal {}", seal.id.short()),
     };
+    text.extend(seal.states.as_ref().filter(|_| seal.stage.is_none()).map(self::seal));
     text + &lines(&seal.notes, |note| format!("note: {note}")) + &format!("{subject} {outcome}\n")
 }
 

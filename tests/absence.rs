@@ -29,7 +29,8 @@ fn a_seal_with_an_empty_axis_is_an_error_and_nothing_after_it_runs() {
 fn every_cell_of_a_seal_needs_its_bundle() {
     let project = seal_of_each();
     let run = project.pipe("run p.toml --json").ok().json();
-    for (cell, seal) in run["seals"].as_array().unwrap().iter().enumerate() {
+    for seal in run["seals"].as_array().unwrap() {
+        let cell = usize::from(seal["stage"] == "decision[m=b]");
         project.pipe(&format!("export {} --thin -o {cell}.tar", text(&seal["id"]))).ok();
     }
     for setup in ["rm -r .pipe", "mv models away"] {
@@ -193,4 +194,38 @@ fn a_seal_of_modules_links_and_a_profile_is_derived_again_elsewhere() {
         (verify.grades(), &verify.json()["seals"][0]["notes"]),
         (vec!["identical".to_owned()], &serde_json::json!([]))
     );
+}
+
+#[test]
+fn a_stage_with_no_cells_does_not_lead_round_a_seal_that_fails() {
+    for (through, ship) in [
+        ("after = ['decision']", "after = ['each']"),
+        ("after = ['decision']", "inputs.all = 'each.o'"),
+        ("inputs.p = 'pack.o'", "after = ['each']"),
+    ] {
+        let project = Project::sealed();
+        let stages = format!(
+            "[source.none]\npath = 'none.json'\n\
+             [stage.pack]\nrun = 'touch o'\nafter = ['decision']\noutputs.o = 'o'\n\
+             [stage.each]\nmatrix.x.from = 'none'\nrun = 'touch o'\noutputs.o = 'o'\n{through}\n\
+             [stage.ship]\nrun = 'true'\n{ship}\n"
+        );
+        project.write("none.json", "[]").write("p.toml", &format!("{SEALED}{stages}"));
+        let failed = project.pipe("run p.toml --set least=9 --json").exits(3);
+        assert!(failed.tasks("skipped").contains(&"ship".to_owned()), "{}", failed.out);
+        assert!(project.ran("").contains(&"ship".to_owned()));
+        project.pipe("check p.toml").ok();
+    }
+}
+
+#[test]
+fn a_bundle_need_not_hold_what_only_a_stage_with_no_cells_would_read() {
+    let project = Project::sealed();
+    let stages = "after = ['each']\n[source.none]\npath = 'none.json'\n\
+                  [stage.prepare]\nrun = 'touch o'\noutputs.o = 'o'\n\
+                  [stage.each]\nmatrix.x.from = 'none'\nrun = 'true'\ninputs.p = 'prepare.o'\n";
+    project.write("none.json", "[]").write("p.toml", &format!("{SEALED}{stages}"));
+    project
+        .sh("pipe run p.toml; pipe export --thin -o b.tar; rm -r .pipe; pipe check p.toml --seal b.tar")
+        .ok();
 }

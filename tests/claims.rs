@@ -224,3 +224,60 @@ fn a_large_value_is_a_digest_in_the_decision_and_still_counts_as_seen() {
     project.edit("p.toml", "4000", "6000").pipe("freeze p.toml").ok();
     assert_eq!(project.seal("")["registration"], "preregistered");
 }
+
+#[test]
+fn a_holdout_in_the_place_of_an_earlier_one_is_disclosed() {
+    let project = held();
+    project.sh("pipe freeze p.toml; pipe run p.toml --open-holdout").ok();
+    project.edit("data/test/a", "secret 2", "secret 2\nsecret 3").edit("count.sh", "cat", "true; cat");
+    project.pipe("freeze p.toml").ok();
+    let holdouts = project.seal(OPEN)["disclosures"]["holdouts"].take();
+    assert_eq!(holdouts, json!([{ "source": "data", "uses": 1, "replaced": 1 }]));
+    project.sh("pipe export -o b.tar; pipe verify b.tar --trust").ok().says("had opened as `data`: 1");
+    project.pipe("check p.toml --seal b.tar").ok().says("the holdout of `data` was not read");
+}
+
+#[test]
+fn results_that_differ_only_by_a_probe_disclose_each_other() {
+    let project = held();
+    project.edit("p.toml", "files = [", "probes = ['cat version']\nfiles = [").write("version", "1");
+    project.pipe("freeze p.toml").ok();
+    assert_eq!(project.seal(OPEN)["disclosures"]["varied_probes"], json!(null));
+    for version in ["2", "1"] {
+        assert_eq!(
+            project.write("version", version).seal(OPEN)["disclosures"]["varied_probes"],
+            json!(["count"])
+        );
+        project.pipe("verify").ok();
+    }
+}
+
+/// [`held`], where a task makes the data. It writes another secret each time.
+fn made_holdout() -> Project {
+    let project = held();
+    project.edit("p.toml", "path = \"data\"", "stage = 'make.all'");
+    append(&project, "[stage.make]\nrun = 'bash make.sh'\nfiles = ['make.sh']\noutputs.all = 'all'\n");
+    project.write(
+        "make.sh",
+        "mkdir -p all/{train,test}; echo open > all/train/a; printf 'a\\nsecret%s\\n' $(date +%N) > all/test/a.csv",
+    );
+    project
+}
+
+#[test]
+fn no_command_shows_a_holdout_that_a_task_made() {
+    let project = made_holdout();
+    project.sh("pipe freeze p.toml; pipe run p.toml --open-holdout").ok();
+    let replay = project.pipe("verify").exits(5).says("all/test/a.csv, which is held out, differs");
+    assert!(!(replay.out + &replay.err).contains("secret"));
+    project.write("q.toml", "[stage.make]\nrun = 'bash make.sh'\nfiles = ['make.sh']\noutputs.all = 'all'\n");
+    project.pipe("run q.toml").ok();
+    assert!(project.has("outputs/q/make/all/train/a") && !project.has("outputs/q/make/all/test/a.csv"));
+}
+
+#[test]
+fn a_freeze_warns_of_a_pattern_that_matches_nothing_that_a_task_made() {
+    let project = made_holdout();
+    project.edit("p.toml", "test/**", "tset/**").pipe("run p.toml make").ok();
+    project.pipe("freeze p.toml").ok().says("`tset/**` matches no file");
+}

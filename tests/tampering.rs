@@ -217,11 +217,10 @@ fn hold_to_list(
 fn each_changed_field_is_damage_or_is_listed() {
     let (project, bundle) = rich();
     let edits: Vec<Edit> = record_edits(&bundle).into_iter().chain(manifest_edits(&bundle)).collect();
-    hold_to_list(
-        &unnoticed(&project, &bundle, &edits),
-        &listed("What nothing vouches for"),
-        &BTreeSet::new(),
-    );
+    // Entries on two branches are ordered by their digests, so to move one may happen to show.
+    let (by_chance, exactly) =
+        listed("What nothing vouches for").into_iter().partition(|field| field.ends_with(".previous"));
+    hold_to_list(&unnoticed(&project, &bundle, &edits), &exactly, &by_chance);
 }
 
 #[test]

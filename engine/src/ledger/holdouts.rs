@@ -92,12 +92,28 @@ impl Holdouts {
                 || frozen.twins.iter().any(|twin| has_opened(&context.registrar.index, name, *twin))
         };
         match frozen.filter(is_covered) {
+            None if lacks_claims(&context.registrar.index, &context.plan.layout.pipeline.name) => {
+                Err(closed(
+                    "this definition is not frozen",
+                    "an earlier freeze is of format 1, which any edit leaves behind. To keep it, undo the edits, run \
+                 `pipe freeze`, and make them again. Otherwise run `pipe freeze`, then run with `--open-holdout`",
+                ))
+            }
             None => Err(closed(
                 "this definition is not frozen",
                 "run `pipe freeze`, then run with `--open-holdout`",
             )),
             Some(frozen) if frozen.retracted => {
                 Err(closed("this definition was retracted", "`pipe log` gives the reason"))
+            }
+            Some(frozen)
+                if self.permit != Permit::Open
+                    && has_opened(&context.registrar.index, name, frozen.running) =>
+            {
+                Err(closed(
+                    "it opens only when asked",
+                    "run with `--open-holdout`; to run the same definition again costs no use",
+                ))
             }
             Some(_) if self.permit != Permit::Open => {
                 Err(closed("opening it spends it", "when you mean to, run with `--open-holdout`"))
@@ -230,7 +246,7 @@ impl Holdouts {
         let (source, files) = (&layout.sources[id], file_names(&self.store, holdout)?);
         if files.is_empty() {
             let error = Error::usage(format!("the holdout of `{}` is empty", source.name));
-            return Err(error.hint("correct its `holdout` patterns"));
+            return Err(error.hint("correct its `holdout` patterns; a link or an empty file does not count"));
         } else if frozen.partial {
             let error = Error::refused(format!(
                 "the holdout of `{}` is closed: its freeze, of format 1, left out what a run-time axis selects",
@@ -269,6 +285,14 @@ impl Holdouts {
 
 fn has_opened(index: &LedgerIndex, source: &str, definition: pipe_store::Digest) -> bool {
     index.whole().openings(source).any(|(_, opening)| opening.definition == definition)
+}
+
+/// Whether a pipeline has a freeze of format 1 that has not gained its claims.
+fn lacks_claims(index: &LedgerIndex, pipeline: &str) -> bool {
+    let view = index.whole();
+    view.concerning(pipeline, std::iter::empty()).into_iter().any(|entry| {
+        matches!(index.act(entry), Some(Act::Freeze { definition, .. }) if view.claims(*definition).is_none())
+    })
 }
 
 /// The entry that puts an opening on record, unless another run just has. `read` are the files that tasks had read.

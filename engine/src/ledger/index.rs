@@ -274,6 +274,18 @@ impl<'a> View<'a> {
         self.only(listed(&self.index.by_source, source)).filter_map(|entry| self.opening(entry))
     }
 
+    /// Each holdout that a pipeline had opened in the same place before `entry`, with the entry that did.
+    /// One edited file cannot be told from new data. Format 1 did not ask.
+    pub fn before_in_place(&self, pipeline: &str, entry: Digest, this: &Opening) -> Vec<(Digest, Digest)> {
+        let is_before = |(other, opening): &(Digest, Opening)| {
+            opening.maker.is_none_or(|maker| Some(maker) == this.maker)
+                && self.index.follows(Some(entry), *other)
+                && self.index.ledger.get(*other).is_some_and(|line| line.pipeline == pipeline)
+        };
+        let openings = self.openings(this.source).filter(|_| this.seen.is_some());
+        openings.filter(is_before).map(|(entry, opening)| (opening.holdout, entry)).collect()
+    }
+
     pub fn share_a_claim(&self, one: Digest, other: Digest) -> bool {
         let Some(((_, ours), (_, theirs))) = self.claims(one).zip(self.claims(other)) else {
             return one == other;

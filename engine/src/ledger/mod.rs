@@ -3,7 +3,6 @@
 mod coverage;
 mod definition;
 mod format1;
-mod freeze;
 mod holdouts;
 mod index;
 mod patterns;

@@ -161,7 +161,7 @@ impl Registrar {
     }
 
     /// Puts the definition and its claims on record, unless they are already.
-    pub(super) fn freeze(&mut self, store: &Store, layout: &Layout, binder: &mut Binder) -> Result<Digest> {
+    pub fn freeze(&mut self, store: &Store, layout: &Layout, binder: &mut Binder) -> Result<Digest> {
         let own = self.definition(layout, binder)?;
         // A freeze of format 1 keeps its digest, and gains its claims.
         let definition =

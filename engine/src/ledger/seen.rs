@@ -7,7 +7,7 @@ use crate::Result;
 use crate::judge::{Decision, is_digest};
 use crate::language::Value;
 use foldhash::{HashMap, HashSet};
-use pipe_store::{Digest, Node, Receipt, Store};
+use pipe_store::{Digest, Key, Node, Part, Receipt, Store};
 
 pub(crate) fn is_decision(receipt: &Receipt) -> bool {
     receipt.parts.first().is_some_and(|part| part.name == "uses" && part.text.starts_with("seal@"))
@@ -34,6 +34,17 @@ pub(crate) struct Before {
     bytes: HashSet<Digest>,
     /// For each value, the numbers of the decisions that hold it, in order.
     decisions: HashMap<String, Vec<usize>>,
+    /// The keys of the results since then that have probes, by [`but_probes`].
+    probed: HashMap<Digest, HashSet<Key>>,
+}
+
+/// Names all of a key but what its probes printed. `None` if it has none.
+fn but_probes(receipt: &Receipt) -> Option<Digest> {
+    let is_probe = |part: &Part| part.name.starts_with("probe ");
+    let parts =
+        receipt.parts.iter().map(|part| (&part.name, (!is_probe(part)).then_some((&part.text, part.node))));
+    let digest = || Digest::of(serde_json::json!(parts.collect::<Vec<_>>()).to_string().as_bytes());
+    receipt.parts.iter().any(is_probe).then(digest)
 }
 
 /// Adds each number, text and boolean in a value.
@@ -50,9 +61,13 @@ pub(crate) fn leaves(value: &serde_json::Value, found: &mut HashSet<String>) {
 impl Before {
     pub fn freeze(store: &Store, index: &LedgerIndex, freeze: Digest) -> Result<Self> {
         let (mut nodes, mut decisions) = (HashSet::default(), HashMap::<String, Vec<usize>>::default());
+        let mut probed = HashMap::<Digest, HashSet<Key>>::default();
         for (number, (key, id)) in store.receipts("")?.into_iter().enumerate() {
             let receipt = store.receipt(key, id)?;
             if index.follows(receipt.ledger, freeze) {
+                if let Some(name) = but_probes(&receipt) {
+                    probed.entry(name).or_default().insert(key);
+                }
                 continue;
             }
             receipt
@@ -64,11 +79,17 @@ impl Before {
                 decisions.entry(value).or_default().push(number);
             }
         }
-        Ok(Self { bytes: nodes.into_iter().map(|node| node.digest).collect(), decisions })
+        Ok(Self { bytes: nodes.into_iter().map(|node| node.digest).collect(), decisions, probed })
     }
 
     pub fn has_bytes(&self, digest: Digest) -> bool {
         self.bytes.contains(&digest)
+    }
+
+    /// Whether the same task has run since the freeze with other output from its probes.
+    pub fn has_other_probes(&self, receipt: &Receipt) -> bool {
+        let keys = but_probes(receipt).and_then(|name| self.probed.get(&name));
+        keys.is_some_and(|keys| keys.iter().any(|key| *key != receipt.key))
     }
 
     /// Whether one decision holds all of these [`leaves`].

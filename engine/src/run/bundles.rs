@@ -94,6 +94,8 @@ fn assume_what_is_absent(walk: &mut Walk, seals: &[Seal], notes: &mut Vec<String
             };
             if let Origin::Holdout(_) = origin {
                 walk.binder.roots.entry(Origin::Holdout(id)).or_insert(*node);
+                notes
+                    .push(format!("the holdout of `{}` was not read, and was taken from the seal", was.name));
             } else if is_absent {
                 walk.binder.roots.entry(Origin::Source(id)).or_insert(*node);
                 notes.push(format!("the source `{}` is absent, and was taken from the seal", was.name));

@@ -3,6 +3,8 @@
 mod bundles;
 mod check;
 mod driver;
+mod freeze;
+mod held;
 mod name;
 mod queue;
 mod record;

@@ -1,16 +1,14 @@
 //! What a run leaves besides results: its record as the latest, what it held out, and its outputs.
 
+use super::held::{HeldBefore, held};
 use super::name::{RunName, run_name};
 use super::view;
 use super::walk::Walk;
-use crate::bind::without;
-use crate::ledger::warn_of_unmatched_in;
 use crate::paths::escape;
-use crate::plan::{Hold, Location, Origin, SourceId, Task, TaskId, Vertex};
+use crate::plan::{Origin, Task, TaskId, Vertex};
 use crate::seal::Finished;
 use crate::{Observer, Result};
 use foldhash::HashSet;
-use indexmap::IndexMap;
 use pipe_store::{Journal, Key, Node, Run, Unsealed};
 use std::path::PathBuf;
 
@@ -23,12 +21,6 @@ pub(super) struct Recorder {
     /// What the journal has not been told yet.
     keys: Vec<Key>,
     reads: Vec<Node>,
-}
-
-/// An output or download with a holdout in it.
-struct Held {
-    whole: Node,
-    rest: Node,
 }
 
 fn done(walk: &Walk) -> impl Iterator<Item = (TaskId, &Task, &Finished)> {
@@ -99,13 +91,13 @@ impl Recorder {
         if went_well {
             self.journal.drop_finished()?;
         }
-        let mut shown = Vec::with_capacity(walk.states().task_count());
+        let (mut shown, before) = (Vec::with_capacity(walk.states().task_count()), HeldBefore::read(store)?);
         for (id, task, finished) in done(walk) {
             for output in &task.outputs {
-                let Some(mut node) = finished.outcome.output(&output.name) else { continue };
-                if !held.is_empty() {
-                    node = held.get(&Origin::Output(id, output.name.clone())).map_or(node, |held| held.rest);
-                }
+                let Some(whole) = finished.outcome.output(&output.name) else { continue };
+                let own =
+                    if held.is_empty() { None } else { held.get(&Origin::Output(id, output.name.clone())) };
+                let node = own.map_or_else(|| before.shown(store, whole), |held| Ok(held.rest))?;
                 shown.push((escape(&task.name) + "/" + &output.path, node));
             }
         }
@@ -137,33 +129,4 @@ impl Recorder {
         }
         Ok(())
     }
-}
-
-/// Each stored origin that has a holdout in it. It warns of patterns that match nothing there.
-fn held(walk: &Walk, observe: Observer) -> Result<IndexMap<Origin, Held>> {
-    let (store, layout) = (&walk.store, &walk.plan.layout);
-    let fetched = layout.sources.iter_enumerated();
-    let fetched = fetched
-        .filter(|(_, source)| !source.holdout.is_empty() && matches!(source.place, Location::Git { .. }));
-    let fetched =
-        fetched.map(|(source, _)| Hold { source, origin: Origin::Source(source), within: String::new() });
-    let (mut held, mut parts) = (IndexMap::<Origin, Held>::new(), IndexMap::<SourceId, Vec<Node>>::new());
-    for Hold { source, origin, within } in walk.plan.resolver().all_holds().cloned().chain(fetched) {
-        let whole = match &origin {
-            Origin::Output(task, name) => {
-                walk.states().finished(*task).and_then(|done| done.outcome.output(name))
-            }
-            fetched => walk.binder.roots.get(fetched).copied(),
-        };
-        let Some(whole) = whole else { continue };
-        let held = held.entry(origin).or_insert(Held { whole, rest: whole });
-        held.rest = without(store, &held.rest, &within, &layout.sources[source].held_out()?)?;
-        let part = if within.is_empty() { Some(whole) } else { store.part(&whole, &within)? };
-        parts.entry(source).or_default().extend(part);
-    }
-    held.retain(|_, held| held.whole != held.rest);
-    for (source, parts) in parts {
-        warn_of_unmatched_in(store, layout, &layout.sources[source], &parts, observe)?;
-    }
-    Ok(held)
 }

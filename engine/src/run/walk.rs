@@ -111,7 +111,10 @@ impl Walk {
         while let Some(vertex) = ahead.pop() {
             if !self.states.is_wanted(vertex) {
                 self.states.set(vertex, State::Waiting);
-                ahead.extend(graph::needs(&self.plan, vertex));
+                // A seal has nothing that only an empty stage would have read.
+                if !matches!((vertex, &self.sealing), (Vertex::Axes(_), Sealing::Given)) {
+                    ahead.extend(graph::needs(&self.plan, vertex));
+                }
                 new.push(vertex);
             }
         }
@@ -183,6 +186,23 @@ impl Walk {
         skips
     }
 
+    /// Gives a vertex another turn later, unless all of `needs` have ended.
+    fn waits(&mut self, vertex: Vertex, needs: Vec<Vertex>) -> Result<bool> {
+        if needs.iter().all(|need| self.states.has_ended(*need)) {
+            return Ok(false);
+        }
+        self.want(needs.clone())?;
+        self.states.wait(vertex, needs);
+        Ok(true)
+    }
+
+    /// What a stage with no cells yet is known to need, with the cells of the run-time stages that it names.
+    fn needs_of_any_cell(&self, axes: Vertex) -> Vec<Vertex> {
+        let waits = self.plan.outline(axes).into_iter().flat_map(|outline| &outline.waits);
+        let cells = waits.flat_map(|stage| self.plan.members(*stage));
+        graph::needs(&self.plan, axes).into_iter().chain(cells).collect()
+    }
+
     /// The stages that it waited for have their cells now.
     fn outline_turn(&mut self, id: TaskId) -> Result<Option<Turn>> {
         let vertex = Vertex::Task(id);
@@ -221,9 +241,7 @@ impl Walk {
         }
         if self.skips(vertex, &needs) {
             return Ok(Some(Turn::Skipped));
-        } else if !needs.iter().all(|need| self.states.has_ended(*need)) {
-            self.want(needs.clone())?;
-            self.states.wait(vertex, needs);
+        } else if self.waits(vertex, needs)? {
             return Ok(None);
         }
         let name = self.plan.stage_name(vertex).to_owned();
@@ -241,6 +259,15 @@ impl Walk {
             }
             let read = axis_values(&self.store, &node, || self.binder.read(&self.plan.layout, link, &node));
             values.push(read.map_err(|error| self.plan.layout.blame(&name, "matrix", error))?);
+        }
+        if values.iter().any(Vec::is_empty) && !matches!(self.sealing, Sealing::Given) {
+            // It has no cell to be skipped, so a failed seal would not stop what comes after it.
+            let needs = self.needs_of_any_cell(vertex);
+            if self.skips(vertex, &needs) {
+                return Ok(Some(Turn::Skipped));
+            } else if self.waits(vertex, needs)? {
+                return Ok(None);
+            }
         }
         self.plan.expand(stage, links, &values)?;
         for target in self.late_targets.remove(&stage).unwrap_or_default() {
@@ -301,7 +328,7 @@ impl Walk {
             && let Reach::Closed = self.holdouts.reach(context!(self), source, &whole, output)?
         {
             let name = &self.plan.layout.sources[source].name;
-            return Ok(Found::Unknown(format!("the holdout of `{name}` has not been opened")));
+            return Ok(Found::Unknown(format!("the holdout of `{name}`, as it is now, has not been opened")));
         }
         let root =
             if output.is_some() { output } else { self.binder.root(&self.plan.layout, &link.origin)? };

@@ -303,7 +303,8 @@ impl Assembler {
     }
 
     fn had_seen(&mut self, evidence: &Evidence, question: &Seen) -> Result<bool> {
-        let (Seen::Report { freeze, .. } | Seen::Values { freeze, .. }) = question;
+        let (Seen::Report { freeze, .. } | Seen::Values { freeze, .. } | Seen::OtherProbes { freeze, .. }) =
+            question;
         let before = match self.before.entry(*freeze) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(place) => place.insert(Before::freeze(&self.store, evidence.view.index, *freeze)?),
@@ -311,6 +312,9 @@ impl Assembler {
         let (gate, input) = match question {
             Seen::Report { digest, .. } => return Ok(before.has_bytes(*digest)),
             Seen::Values { gate, input, .. } => (gate, input),
+            Seen::OtherProbes { key, receipt, .. } => {
+                return Ok(before.has_other_probes(&self.store.receipt(*key, *receipt)?));
+            }
         };
         let values = |gates: &[GateReport]| -> Vec<serde_json::Value> {
             let read = gates.iter().filter(|other| other.name == *gate).flat_map(|gate| &gate.values);

@@ -43,6 +43,9 @@ pub struct Disclosures {
     /// The other seals that were frozen with this one, and are gone.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dropped_seals: Vec<String>,
+    /// The tasks that have also run since the freeze with other output from their probes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub varied_probes: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,6 +57,9 @@ pub struct HoldoutUse {
     /// How many of its files a task had read before it was opened.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub seen: usize,
+    /// How many holdouts with none of its files the pipeline had opened under this name.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub replaced: usize,
 }
 
 fn is_zero(count: &usize) -> bool {
@@ -74,16 +80,22 @@ impl Disclosures {
             self.dropped_findings.iter().map(|name| format!("the frozen finding `{name}` was dropped")),
         );
         lines.extend(self.dropped_seals.iter().map(|name| format!("the frozen seal `{name}` was dropped")));
+        for task in &self.varied_probes {
+            lines.push(format!("{task} has also run since the freeze with other output from its probes"));
+        }
         lines.extend(
             self.freezes.iter().map(|other| format!("an earlier definition was frozen: {}", other.short())),
         );
         lines.extend(self.retractions.iter().cloned());
-        for HoldoutUse { source, uses, seen } in &self.holdouts {
+        for HoldoutUse { source, uses, seen, replaced } in &self.holdouts {
             lines.push(format!("uses of the holdout of `{source}`: {uses}"));
             if *seen > 0 {
                 lines.push(format!(
                     "files of the holdout of `{source}` that a task had read before it was opened: {seen}"
                 ));
+            }
+            if *replaced > 0 {
+                lines.push(format!("other holdouts that this pipeline had opened as `{source}`: {replaced}"));
             }
         }
         lines

@@ -54,6 +54,8 @@ pub(crate) enum Seen {
     Report { freeze: Digest, digest: Digest },
     /// All the values that a gate reads of one input.
     Values { freeze: Digest, gate: String, input: String },
+    /// A result since the freeze whose key is a task's but for the output of its probes.
+    OtherProbes { freeze: Digest, key: Key, receipt: ReceiptId },
 }
 
 #[derive(Serialize, Deserialize)]

@@ -16,6 +16,7 @@ use index_vec::IndexVec;
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 use pipe_store::{Act, Digest, Key, Node, Receipt, ReceiptId, Store, Subject};
+use std::collections::hash_map::Entry;
 use std::rc::Rc;
 
 /// The freeze that a seal is registered by.
@@ -90,6 +91,13 @@ impl Evidence<'_> {
                 Ok(answer)
             };
             self.disclose_gates(freeze, &seen_holdouts, &mut ask, disclosures)?;
+            // A probe is outside every claim, so it could choose among results that all count as the first.
+            for (sealed, &(key, receipt)) in self.plan.tasks.iter().zip(self.receipts) {
+                let could_vary = freeze.claim.is_some() && !sealed.probes.is_empty();
+                if could_vary && ask(&Seen::OtherProbes { freeze: freeze.entry, key, receipt })? {
+                    disclosures.varied_probes.push(sealed.task.name.clone());
+                }
+            }
             let is_early =
                 |gate: &GateReport| !gate.required || disclosures.preregistered.contains(&gate.name);
             let all = self.gates.iter().all(is_early);
@@ -161,7 +169,7 @@ impl Evidence<'_> {
         let mut seen_holdouts = Vec::new();
         for (source, wholes) in wholes {
             let name = &self.plan.sources[source].name;
-            let mut own = Vec::new();
+            let (mut own, mut replaced) = (Vec::new(), IndexMap::new());
             for whole in &wholes {
                 let Some((entry, opening)) = self.opening(name, &self.node(whole)?, freeze)? else {
                     own.clear();
@@ -169,8 +177,10 @@ impl Evidence<'_> {
                 };
                 disclosures.entries.push(entry);
                 own.push(opening);
+                replaced.extend(self.view.before_in_place(self.pipeline, entry, &opening));
             }
             let related = self.view.related(&own);
+            replaced.retain(|holdout, _| related.iter().all(|(_, opening)| opening.holdout != *holdout));
             let uses = Opening::uses(&related);
             // Which openings are related turns on their definitions' claims.
             let definitions =
@@ -182,8 +192,13 @@ impl Evidence<'_> {
                 .extend(others.filter_map(|other| self.view.claims(other)).map(|(entry, _)| entry));
             let seen = own.iter().filter_map(|opening| opening.seen).fold(0, usize::saturating_add);
             seen_holdouts.extend((seen > 0).then_some(source));
-            disclosures.holdouts.push(HoldoutUse { source: name.clone(), uses: uses.len(), seen });
-            disclosures.entries.extend(uses);
+            disclosures.holdouts.push(HoldoutUse {
+                source: name.clone(),
+                uses: uses.len(),
+                seen,
+                replaced: replaced.len(),
+            });
+            disclosures.entries.extend(uses.into_iter().chain(replaced.into_values()));
         }
         Ok(seen_holdouts)
     }
@@ -238,8 +253,8 @@ impl Evidence<'_> {
             let mut is_early = false;
             if let Some(since) = since.filter(|_| !rests_on_seen) {
                 disclosures.entries.push(since);
-                if !inputs.contains_key(&since) {
-                    inputs.insert(since, self.inputs(since, &from_holdout, memory)?);
+                if let Entry::Vacant(place) = inputs.entry(since) {
+                    place.insert(self.inputs(since, &from_holdout, memory)?);
                 }
                 for input in gate.values.keys().filter_map(|path| root_of(path)).unique() {
                     is_early = match inputs[&since].new.get(&input) {

@@ -185,7 +185,7 @@ pub(super) fn check_format_1(seal: &Seal, notes: &mut Vec<String>) -> Result<()>
             .holdouts
             .iter()
             .zip(&most.holdouts)
-            .all(|(a, b)| a.source == b.source && a.uses >= b.uses && a.seen == 0);
+            .all(|(a, b)| a.source == b.source && a.uses >= b.uses && (a.seen, a.replaced) == (0, 0));
     let openers = stated.entries.iter().filter_map(|entry| match seal.index.act(*entry)? {
         Act::Open { definition, .. } => Some(*definition),
         _ => None,
@@ -196,7 +196,7 @@ pub(super) fn check_format_1(seal: &Seal, notes: &mut Vec<String>) -> Result<()>
         holdout.uses <= openers.len()
             && (holdout.uses == 0 || seal.record.definition.is_some_and(|own| openers.contains(&own)))
     };
-    let Disclosures { post_hoc_findings, dropped_findings, dropped_seals, .. } = stated;
+    let Disclosures { post_hoc_findings, dropped_findings, dropped_seals, varied_probes, .. } = stated;
     let checks = [
         (seal.record.registration == registration, "its registration"),
         (stated.preregistered.iter().all(|gate| most.preregistered.contains(gate)), "`preregistered`"),
@@ -207,7 +207,9 @@ pub(super) fn check_format_1(seal: &Seal, notes: &mut Vec<String>) -> Result<()>
         (counts_all && stated.holdouts.iter().all(names_uses), "`holdouts`"),
         (stated.preregistered.iter().all_unique(), "`preregistered`"),
         (
-            [post_hoc_findings, dropped_findings, dropped_seals].iter().all(|list| list.is_empty()),
+            [post_hoc_findings, dropped_findings, dropped_seals, varied_probes]
+                .iter()
+                .all(|list| list.is_empty()),
             "its findings",
         ),
     ];

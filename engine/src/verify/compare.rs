@@ -4,6 +4,7 @@ use super::tensors;
 use crate::Result;
 use crate::language::Value;
 use crate::paths::{file_name, join};
+use foldhash::HashSet;
 use itertools::{EitherOrBoth, Itertools};
 use pipe_builtin::Rule;
 use pipe_store::{Entry, Node, Store};
@@ -14,6 +15,8 @@ const NAMED: usize = 10;
 pub(super) struct Comparer<'a> {
     pub store: &'a Store,
     pub rule: &'a Rule,
+    /// The files whose content must not be shown.
+    pub held: &'a HashSet<Node>,
 }
 
 /// The differences beyond a rule in one file. It keeps the largest.
@@ -181,7 +184,11 @@ impl Comparer<'_> {
         } else if sealed.kind != now.kind {
             return Ok(vec![format!("{path}: {:?} → {:?}", sealed.kind, now.kind)]);
         } else if !sealed.is_tree() {
-            return self.files(path, sealed, now).map(Vec::from_iter);
+            let found = self.files(path, sealed, now)?;
+            let told = |what| {
+                if self.held.contains(sealed) { format!("{path}, which is held out, differs") } else { what }
+            };
+            return Ok(found.map(told).into_iter().collect());
         }
         let (sealed, now, mut found) = (self.store.tree(sealed)?, self.store.tree(now)?, Vec::new());
         for pair in sealed.0.iter().merge_join_by(&now.0, |a, b| a.0.cmp(b.0)) {

@@ -23,13 +23,18 @@ pub(super) struct Grader<'a> {
     outputs: IndexVec<TaskId, HashMap<String, Node>>,
     reports: IndexVec<TaskId, Option<Replayed>>,
     probes: HashMap<Command, String>,
+    held: HashSet<Node>,
 }
 
 impl<'a> Grader<'a> {
-    pub fn new(project: &'a Project, seal: &'a Seal, host: Arc<Host>, end_to_end: bool) -> Self {
+    pub fn new(project: &'a Project, seal: &'a Seal, host: Arc<Host>, end_to_end: bool) -> Result<Self> {
         let count = seal.plan.tasks.len();
         let (outputs, reports) = (index_vec![HashMap::default(); count], index_vec![None; count]);
-        Self { project, seal, host, end_to_end, outputs, reports, probes: HashMap::default() }
+        let mut held = HashSet::default();
+        for (whole, rest) in seal.holdouts()? {
+            held.extend(seal.store.held_files(&whole, rest.as_ref())?);
+        }
+        Ok(Self { project, seal, host, end_to_end, outputs, reports, probes: HashMap::default(), held })
     }
 
     pub fn into_reports(self) -> Vec<Replayed> {
@@ -182,8 +187,8 @@ impl<'a> Grader<'a> {
                         self.seal.origin(&Origin::Output(index, output.name.clone()))?,
                         self.rule(index, output)?,
                     );
-                    let found =
-                        Comparer { store: &self.host.store, rule: &rule }.nodes(&output.path, &was, &now)?;
+                    let comparer = Comparer { store: &self.host.store, rule: &rule, held: &self.held };
+                    let found = comparer.nodes(&output.path, &was, &now)?;
                     let grade = match () {
                         () if rule == Rule::Unchecked => Grade::Unchecked,
                         () if was == now => Grade::Identical,

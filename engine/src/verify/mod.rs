@@ -81,6 +81,9 @@ pub struct Verified {
     pub replayed: bool,
     pub tasks: Vec<Replayed>,
     pub notes: Vec<String>,
+    /// Its verdict, registration and disclosures, unless it is damaged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub states: Option<crate::SealReport>,
     /// What is damaged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub damage: Option<String>,
@@ -112,6 +115,7 @@ impl Project {
                 replayed: false,
                 tasks: Vec::new(),
                 notes: Vec::new(),
+                states: None,
                 damage: Some(error.full()),
             }),
             other => other,
@@ -137,13 +141,15 @@ impl Project {
             );
             return Err(error.hint("check the records with `--no-replay`"));
         }
-        notes.extend(seal.report()?.retracted);
+        let report = seal.report()?;
+        notes.extend(report.retracted.clone());
         notes.extend(seal.thin.then(|| "only its records and gate inputs are here".to_owned()));
         move_sources(&mut seal, &options.sources)?;
         let tasks = replay::replay(self, &seal, &withheld, replays, options, observe)?;
         let reproduced = tasks.iter().all(|task| task.differences.is_empty() && task.not_replayed.is_none());
         let stage = options.stage.clone().filter(|_| replays);
-        Ok(Verified { id: seal.id, reproduced, stage, replayed: replays, tasks, notes, damage: None })
+        let states = Some(report);
+        Ok(Verified { id: seal.id, reproduced, stage, replayed: replays, tasks, notes, states, damage: None })
     }
 }
 

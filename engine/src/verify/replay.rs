@@ -48,7 +48,7 @@ pub(super) fn replay(
     let mut replay = Replay {
         seal,
         queue: Queue::new(Box::new(Local::new(host.clone(), options.jobs)?), store, observe),
-        grader: Grader::new(project, seal, host, options.end_to_end),
+        grader: Grader::new(project, seal, host, options.end_to_end)?,
         schedule: Schedule::default(),
         observe,
         ended: 0,

@@ -1,8 +1,9 @@
 //! `pipe freeze`.
 
-use super::{Registrar, warn_of_unmatched_patterns};
+use super::held::held;
 use crate::bind::Binder;
-use crate::plan::Plan;
+use crate::ledger::{Registrar, warn_of_unmatched_patterns};
+use crate::plan::{Location, Plan, Source};
 use crate::{Event, Observer, Project, Request, Result};
 use pipe_store::{Access, Digest};
 
@@ -12,6 +13,14 @@ impl Project {
         let layout = Plan::resolve(self, &request.file, &request.overrides)?.layout;
         layout.warnings.iter().for_each(|warning| observe(Event::Warning(warning)));
         warn_of_unmatched_patterns(&layout, observe)?;
+        let is_made = |source: &Source| !source.holdout.is_empty() && source.place == Location::Stage;
+        if layout.sources.iter().any(is_made) {
+            // It warns of a pattern that matches nothing in the results so far. Other faults are a run's to report.
+            if let Ok(mut walk) = self.look(request, Access::Inspect, &|_| {}) {
+                while walk.next().is_some() {}
+                held(&walk, observe)?;
+            }
+        }
         let store = self.open(Access::Write)?;
         let mut binder = Binder::new(&layout, store.clone())?;
         let definition = Registrar::new(store.ledger()?).freeze(&store, &layout, &mut binder)?;
