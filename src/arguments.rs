@@ -148,6 +148,15 @@ pub enum Command {
         /// Where to put it; nothing may be there
         destination: PathBuf,
     },
+    /// Write a seal's manifests, files, locks and sources as a project
+    #[command(after_help = "Example: pipe checkout decision.tar rerun")]
+    Checkout {
+        /// An id, a unique prefix or a bundle
+        seal: String,
+        /// The folder to write; it must be absent or empty
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
     /// Write a seal as one HTML page that needs no network
     #[command(after_help = "Example: pipe report -o report.html")]
     Report {

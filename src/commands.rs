@@ -93,6 +93,12 @@ pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
             project.get(&seal, &reference, &destination)?;
             Answer::new(String::new(), json!({ "path": destination.to_string_lossy() }))
         }
+        Command::Checkout { seal, folder } => {
+            let checkout = project.checkout(&seal, &folder)?;
+            let notes: String = checkout.notes.iter().map(|note| format!("note: {note}\n")).collect();
+            let (id, folder, command) = (checkout.seal.short(), folder.display(), &checkout.command);
+            Answer::new(format!("wrote the seal {id} to {folder}\n{notes}there, run: {command}\n"), checkout)
+        }
         Command::Graph { pipeline, format } => project
             .graph(&pipeline.request())
             .map(|drawing| Answer::new(text::drawing(&drawing, format), drawing))?,

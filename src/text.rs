@@ -6,7 +6,7 @@ use pipe_engine::{
     Change, Check, Comparison, Drawing, GateReport, Grade, History, RunReport, SealReport, Shown,
 };
 use pipe_engine::{Rehearsal, Standing, Status, TaskStatus, Verified};
-use pipe_store::{Receipt, ReceiptId};
+use pipe_store::{Packages, Receipt, ReceiptId};
 use serde::Serialize;
 use serde_json::json;
 
@@ -185,6 +185,17 @@ fn task(id: ReceiptId, receipt: &Receipt, retracted: Option<&str>) -> String {
     all.extend(retracted.map(|why| format!("retracted: {why}")));
     all.push(format!("ran {started} for {seconds} s on {host}, {device}"));
     all.push(format!("build {build}, isolation {isolation}"));
+    match &receipt.packages {
+        Some(Packages::Declared { name, platform, interpreter }) => {
+            let interpreter = interpreter.as_ref().map(|name| format!(", {name}")).unwrap_or_default();
+            all.push(format!("environment {name}, {platform}{interpreter}"));
+        }
+        Some(Packages::Found(found)) if !found.is_empty() => {
+            all.push(format!("packages in no key: {}", found.replace('\n', ", ")));
+        }
+        _ => {}
+    }
+    all.extend(receipt.unkeyed.iter().map(|folder| format!("folder in no key: {folder}")));
     all.push("parts".to_owned());
     for part in &receipt.parts {
         let node = part.node.map(|node| format!(" {}", node.digest)).unwrap_or_default();

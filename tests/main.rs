@@ -2,12 +2,14 @@
 
 mod absence;
 mod bundles;
+mod checkout;
 mod claims;
 mod commands;
 mod crashes;
 mod damage;
 mod dvc;
 mod editor;
+mod environments;
 mod examples;
 mod fixtures;
 mod freezing;
@@ -31,3 +33,4 @@ mod sources;
 mod surroundings;
 mod survival;
 mod tampering;
+mod unkeyed;

@@ -10,7 +10,7 @@ const WAITING: &str = "pass_env = ['SLURM*']\noutputs.o = 'o'\nrun = '''echo $SL
 until [ -e $OUTSIDE/go ] || [ $(wc -l < $OUTSIDE/attempts) = 2 ]; do sleep 0.05; done; touch o'''";
 
 /// The tests take turns, since some fill the cluster or take a node down.
-fn cluster() -> MutexGuard<'static, ()> {
+pub fn cluster() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
     std::env::var("SLURM_CONF").expect("SLURM_CONF");
     TURN.lock().unwrap_or_else(|poisoned| poisoned.into_inner())

@@ -1,6 +1,6 @@
 //! From a manifest to a sealed decision, and back.
 //!
-//! A pipeline is read (`manifest`), resolved to tasks (`plan`) and given keys (`bind`). A task is judged
+//! A pipeline is read (`manifest`, `environment`), resolved to tasks (`plan`) and given keys (`bind`). A task is judged
 //! (`judge`) or executed (`execute`). `ledger` knows what was frozen and opened, and `seal` records and checks
 //! decisions. `run` walks a plan through all of these, and `verify` replays a seal. Each module uses only those
 //! before it. Every command is a method of [`Project`]. The engine prints nothing: it gives reports, emits
@@ -10,6 +10,7 @@ mod abort;
 mod bind;
 mod draft;
 mod dvc;
+mod environment;
 mod error;
 mod event;
 mod exchange;
@@ -47,6 +48,6 @@ pub use manifest::Overrides;
 pub use project::{Builtins, Project};
 pub use request::{Request, RunOptions};
 pub use run::{Check, Rehearsal, RunReport, Standing, Status, TaskReport};
-pub use seal::{Export, Registration, SealReport, Trust};
+pub use seal::{Checkout, Export, Registration, SealReport, Trust};
 pub use upkeep::{Collect, Inspection};
 pub use verify::{Grade, Replayed, Verified, VerifyOptions};

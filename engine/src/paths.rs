@@ -34,6 +34,23 @@ pub(crate) fn relative(path: &Path, folder: &Path) -> String {
     ups.chain(path.components().skip(shared)).collect::<PathBuf>().to_string_lossy().into_owned()
 }
 
+/// The way from `folder` to `path`, where both are from the project's folder.
+pub(crate) fn way(folder: &str, path: &str) -> String {
+    // Deep, so that a path that leaves the project by `..` keeps its text.
+    let root =
+        PathBuf::from("/.project".repeat(folder.matches("..").count() + path.matches("..").count() + 1));
+    relative(&normalise(&root.join(path)), &normalise(&root.join(folder)))
+}
+
+/// With links followed as far as it exists, since mounts and rules take real paths.
+pub(crate) fn real(path: &Path) -> PathBuf {
+    match (path.canonicalize(), path.parent().zip(path.file_name())) {
+        (Ok(real), _) => real,
+        (Err(_), Some((parent, name))) => real(parent).join(name),
+        (Err(_), None) => path.to_owned(),
+    }
+}
+
 /// A path that stays inside the folder that it starts from, normalised. `None` for any other.
 pub(crate) fn inner(path: &str) -> Option<String> {
     let mut normal = String::with_capacity(path.len());

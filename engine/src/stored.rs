@@ -59,14 +59,18 @@ pub(crate) struct Task {
     pub timeout: Option<f64>,
     pub retries: u32,
     pub params: Pairs,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub environment: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unkeyed: Vec<String>,
 }
 
 mirror!(Task, Other,
     Other {
         name, stage, about, cell, action, env, pass_env, write, probes, sandbox, folder, files, inputs, outputs,
-        after, axes, resources, timeout, retries, params,
+        after, axes, resources, timeout, retries, params, environment, unkeyed,
     } => Self {
-        name, stage, about, cell, env, pass_env, write, sandbox, folder, files, timeout, retries, params,
+        name, stage, about, cell, env, pass_env, write, sandbox, folder, files, timeout, retries, params, environment, unkeyed,
         action: action.into(),
         probes: each(probes),
         inputs: each(inputs),

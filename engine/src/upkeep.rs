@@ -1,5 +1,6 @@
 //! `pipe gc` and `pipe fsck`.
 
+use crate::environment::{Cache, PART};
 use crate::ledger::check_is_whole;
 use crate::ledger::seen::{given, is_decision};
 use crate::seal::{Archive, Checker, Depth};
@@ -62,8 +63,13 @@ impl Project {
         let (mut known, mut results) = (HashSet::default(), HashSet::default());
         let held = store.holdouts()?.into_iter().flat_map(|(whole, rest)| [Some(whole), rest]).flatten();
         held.chain(store.noted_reads()?).try_for_each(|node| store.closure(&node, &mut known))?;
+        let mut environments = HashSet::default();
         for (key, id) in store.receipts("")? {
             let receipt = store.receipt(key, id)?;
+            if current.contains(&key) {
+                let parts = receipt.parts.iter().filter(|part| part.name == PART);
+                environments.extend(parts.map(|part| part.text.clone()));
+            }
             receipt
                 .outputs
                 .values()
@@ -86,7 +92,11 @@ impl Project {
         if !options.dry_run {
             forget.into_iter().try_for_each(|id| store.forget(id))?;
         }
-        Ok(store.sweep(&live, store.access() != Access::Write)?)
+        let is_dry = store.access() != Access::Write;
+        let built =
+            Cache::new(self, store.clone()).collect(environments.iter().map(String::as_str), is_dry)?;
+        let objects = store.sweep(&live, is_dry)?;
+        Ok(Tally { files: objects.files + built.files, bytes: objects.bytes + built.bytes })
     }
 
     /// Hashes the whole store. Damaged objects and receipts are set aside, unless it is a `dry_run`.

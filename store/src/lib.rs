@@ -41,7 +41,7 @@ pub use latest::{Latest, Unsealed};
 pub use layout::{Access, Store};
 pub use ledger::{Act, FrozenClaim, Ledger, Line, Subject};
 pub use objects::STORED_TIME;
-pub use receipt::{Outcome, Receipt};
+pub use receipt::{Outcome, Packages, Receipt};
 pub use remote::{Meter, Remote, Shipment};
 pub use remove::remove;
 pub use runs::Run;

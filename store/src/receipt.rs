@@ -5,11 +5,13 @@ use crate::layout::lock;
 use crate::objects::{bears_stamp, stamp};
 use crate::{AtPath, Digest, Error, Key, Node, Part, ReceiptId, Result, Store};
 use indexmap::IndexMap;
+use memchr::memmem::Finder;
 use rustix::fs::{AtFlags, Mode, OFlags};
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 /// The immutable record of one execution.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,6 +35,39 @@ pub struct Receipt {
     pub seconds: f64,
     /// The ledger's last entry when the task started.
     pub ledger: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub packages: Option<Packages>,
+    /// The project's folders that the task could read and write, though no key covers them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unkeyed: Vec<String>,
+}
+
+/// The software around a command.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Packages {
+    /// The stage's environment. What it holds is a part of the key.
+    Declared { name: String, platform: String, interpreter: Option<String> },
+    /// The packages that the task could see, though no key covers them: a name and a version on each line.
+    Found(String),
+}
+
+impl Receipt {
+    /// `id` is its own.
+    pub fn outcome(&self, id: ReceiptId) -> Outcome {
+        let found = matches!(&self.packages, Some(Packages::Found(packages)) if !packages.is_empty());
+        let outputs = self.outputs.clone().into_iter().collect();
+        Outcome { receipt: id, outputs, saw_unkeyed: found || !self.unkeyed.is_empty() }
+    }
+}
+
+/// [`Outcome::saw_unkeyed`], without parsing. A quote inside a text is escaped, so only a name can match.
+fn saw_unkeyed(bytes: &[u8]) -> bool {
+    static NAMES: LazyLock<[Finder; 2]> =
+        LazyLock::new(|| [r#""unkeyed":["#, r#"{"found":""#].map(Finder::new));
+    let [folders, found] = &*NAMES;
+    folders.find(bytes).is_some()
+        || found.find_iter(bytes).any(|start| bytes.get(start + found.needle().len()) != Some(&b'"'))
 }
 
 /// What the dependents of a task need from its receipt.
@@ -40,6 +75,8 @@ pub struct Receipt {
 pub struct Outcome {
     pub receipt: ReceiptId,
     pub outputs: Vec<(String, Node)>,
+    /// False where the receipt lists no folder and no package that its key does not cover.
+    pub saw_unkeyed: bool,
 }
 
 impl Outcome {
@@ -74,7 +111,7 @@ impl Store {
     pub fn record(&self, receipt: &Receipt) -> Result<Outcome> {
         let bytes = crate::records::encode(receipt);
         let id = self.add_receipt(receipt.key, &bytes, true)?;
-        Ok(Outcome { receipt: id, outputs: receipt.outputs.clone().into_iter().collect() })
+        Ok(receipt.outcome(id))
     }
 
     /// Adds a receipt at the next commit, as its key's result if `in_use`.
@@ -100,7 +137,9 @@ impl Store {
         let recorded =
             stat.st_nlink == 2 && bears_stamp(Digest(receipt.0), &stat) || self.has_receipt(key, receipt);
         match outputs_of(key, &bytes) {
-            Some(outputs) if recorded => Ok(Some(Outcome { receipt, outputs })),
+            Some(outputs) if recorded => {
+                Ok(Some(Outcome { receipt, outputs, saw_unkeyed: saw_unkeyed(&bytes) }))
+            }
             _ => {
                 // The two names are one file, so the other is damaged too.
                 for (key, id) in self.receipts(&key.hex())? {

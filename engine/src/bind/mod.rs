@@ -1,6 +1,7 @@
 //! Giving a task's files, probes and inputs their digests, and so the task its key.
 
 mod axis;
+mod environments;
 mod fetch;
 mod files;
 mod generated;
@@ -9,21 +10,27 @@ mod parts;
 pub(crate) mod probe;
 mod rehearsal;
 mod source;
+mod unkeyed;
 pub(crate) mod variables;
 
 pub(crate) use axis::axis_values;
+pub(crate) use environments::image_among;
 pub(crate) use files::Files;
 pub(crate) use guard::Survey;
 pub(crate) use parts::{differences, parts};
 pub(crate) use source::{InPlace, follow, without};
 
-use crate::plan::{Command, Layout, Link, Location, Origin, SourceId, Sources, Step, Task};
+use crate::environment::{Built, Environment};
+use crate::plan::{Layout, Link, Location, Origin, SourceId, Sources, Step, Task};
 use crate::{Error, Result};
+use environments::Environments;
 use foldhash::HashMap;
 use guard::Guard;
 use pipe_store::{Access, AtPath, Key, Node, StatCache, Store};
+use probe::Probe;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
+use unkeyed::Unkeyed;
 
 /// All of a task's key that its manifest does not give.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -32,6 +39,8 @@ pub(crate) struct Bound {
     pub probes: Vec<String>,
     /// Beside [`Task::staged`].
     pub inputs: Vec<Node>,
+    /// What its environment holds.
+    pub environment: Option<String>,
 }
 
 /// A task, with all that its key covers.
@@ -42,12 +51,14 @@ pub(crate) struct Job {
     pub bound: Bound,
     /// Beside the inputs: where each lies, if it is not in the store.
     pub in_place: Vec<Option<InPlace>>,
+    /// What to run it in. A job that is only checked has none.
+    pub environment: Option<Arc<Environment>>,
 }
 
 impl Job {
     pub fn new(task: Arc<Task>, bound: Bound, project: &std::path::Path, sources: &Sources) -> Self {
         let in_place = task.staged().map(|(_, link)| InPlace::of(project, sources, link)).collect();
-        Self { key: Key::of(&parts(&task, &bound)), task, bound, in_place }
+        Self { key: Key::of(&parts(&task, &bound)), task, bound, in_place, environment: None }
     }
 
     /// Every file and input that it is given.
@@ -66,9 +77,6 @@ impl Job {
     }
 }
 
-/// Its folder, its command and its `env`.
-type Probe = (String, Command, Vec<(String, String)>);
-
 /// Reads each file, source and probe once, so that all of a run sees them as they were at its start.
 /// With a store that may be written, what it reads is also stored.
 pub(crate) struct Binder {
@@ -78,6 +86,8 @@ pub(crate) struct Binder {
     cache: StatCache,
     files: HashMap<(String, Vec<String>), Files>,
     probes: HashMap<Probe, String>,
+    pub environments: Environments,
+    unkeyed: Unkeyed,
     /// Each source and holdout that has been read.
     pub roots: HashMap<Origin, Node>,
     followed: HashMap<(Node, Vec<Step>), Node>,
@@ -90,6 +100,8 @@ impl Binder {
         Ok(Self {
             guard: Guard::new(layout)?,
             cache: store.stat_cache(&layout.pipeline.texts.file(0).path),
+            environments: Environments::new(layout, store.clone()),
+            unkeyed: Unkeyed::default(),
             store,
             files: HashMap::default(),
             probes: HashMap::default(),
@@ -103,7 +115,7 @@ impl Binder {
     pub fn assume_probes<'a>(&mut self, tasks: impl Iterator<Item = (&'a Task, &'a [String])>) {
         self.sealed = true;
         for (task, outputs) in tasks {
-            let keys = task.probes.iter().map(|command| probe_of(task, command));
+            let keys = task.probes.iter().map(|command| Probe::of(task, command));
             self.probes.extend(keys.zip(outputs.iter().cloned()));
         }
     }
@@ -111,7 +123,12 @@ impl Binder {
     /// Reads all that a task takes from outside, but for holdouts.
     pub fn prepare(&mut self, layout: &Layout, task: &Task) -> Result<()> {
         self.files(layout, task)?;
-        self.probes(layout, task)?;
+        let unkeyed = self.unkeyed.add_folders(layout, task, &self.environments.cache.folder);
+        unkeyed.map_err(|error| layout.blame(&task.stage, "unkeyed", error))?;
+        // Probes in an environment wait for their task's turn, so that nothing is built before all is checked.
+        if self.environment(layout, task)?.is_none() {
+            self.probes(layout, task)?;
+        }
         for link in task.links().filter(|link| matches!(link.origin, Origin::Source(_))) {
             if let Some(root) = self.root(layout, &link.origin)?.filter(|_| link.holdout().is_none()) {
                 self.follow(layout, link, root)
@@ -141,21 +158,47 @@ impl Binder {
         }
         let folder = crate::paths::normalise(&layout.project.root.join(folder));
         let files = files::read(&self.store, &self.guard, &self.cache, &folder, patterns)?;
+        self.unkeyed.add_files(&folder, &files)?;
         Ok(self.files.entry(key).or_insert(files).clone())
+    }
+
+    pub fn environment(&mut self, layout: &Layout, task: &Task) -> Result<Option<Arc<Environment>>> {
+        let Some(name) = &task.environment else { return Ok(None) };
+        let (recipe, files) = (&layout.recipes.by_name[name], self.files(layout, task)?);
+        let resolved = image_among(recipe, &task.folder, &files)
+            .and_then(|image| self.environments.resolve(recipe, image));
+        resolved.map(Some).map_err(|error| layout.blame(&task.stage, "environment", error))
+    }
+
+    /// Whether a task's probes can be had. They cannot in an environment that only a run may build.
+    pub fn can_probe(&mut self, layout: &Layout, task: &Task) -> Result<bool> {
+        if self.sealed || task.probes.is_empty() {
+            return Ok(true);
+        }
+        let Some(environment) = self.environment(layout, task)? else { return Ok(true) };
+        Ok(self.environments.built(&environment)?.is_some())
     }
 
     pub fn probes(&mut self, layout: &Layout, task: &Task) -> Result<Vec<String>> {
         let mut outputs = Vec::new();
         for command in &task.probes {
-            let key = probe_of(task, command);
+            let key = Probe::of(task, command);
             if !self.sealed && !self.probes.contains_key(&key) {
-                let output = probe::run(command, &layout.project.root.join(&task.folder), &key.2);
+                let environment = self.environment(layout, task)?;
+                let built = environment.as_ref().map(|environment| self.built(environment)).transpose()?;
+                let within = environment.as_deref().zip(built.as_deref());
+                let output = probe::run(task, command, &layout.project.root.join(&task.folder), within);
                 self.probes
                     .insert(key.clone(), output.map_err(|error| layout.blame(&task.stage, "probes", error))?);
             }
             outputs.push(self.probes.get(&key).cloned().unwrap_or_default());
         }
         Ok(outputs)
+    }
+
+    fn built(&mut self, environment: &Environment) -> Result<Arc<Built>> {
+        let unbuilt = || Error::failure(format!("the environment `{}` has not been built", environment.name));
+        self.environments.built(environment)?.ok_or_else(unbuilt)
     }
 
     /// A source or holdout. `None` for a download that only a run may make.
@@ -232,8 +275,4 @@ impl Binder {
         }
         Ok(bytes)
     }
-}
-
-fn probe_of(task: &Task, command: &Command) -> Probe {
-    (task.folder.clone(), command.clone(), probe::settings(task))
 }

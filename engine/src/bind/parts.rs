@@ -1,12 +1,16 @@
 //! The parts of a key, and saying how two sets of them differ.
 
 use super::Bound;
+use crate::environment::{PART, changes};
 use crate::paths::join;
 use crate::plan::{Action, Command, Task};
 use indexmap::IndexMap;
 use itertools::{EitherOrBoth, Itertools};
 use pipe_store::{Node, Part, Store};
 use serde_json::json;
+
+/// How many of the changes within one part are named.
+const NAMED: usize = 5;
 
 /// All that determines a task's outputs. Stored keys rest on these names, texts and their order.
 pub(crate) fn parts(task: &Task, bound: &Bound) -> Vec<Part> {
@@ -24,6 +28,10 @@ pub(crate) fn parts(task: &Task, bound: &Bound) -> Vec<Part> {
         folder: _,
         files: _,
         axes: _,
+        // This counts by `bound.environment`.
+        environment: _,
+        // A receipt lists these, and a seal discloses them.
+        unkeyed: _,
         // These change no output.
         name: _,
         stage: _,
@@ -35,7 +43,7 @@ pub(crate) fn parts(task: &Task, bound: &Bound) -> Vec<Part> {
         retries: _,
         params: _,
     } = task;
-    let Bound { files, probes: probe_outputs, inputs: input_nodes } = bound;
+    let Bound { files, probes: probe_outputs, inputs: input_nodes, environment } = bound;
     let mut parts = Vec::with_capacity(8);
     let named = |kind: &str, name: &str| [kind, name].join(" ");
     match action {
@@ -66,6 +74,7 @@ pub(crate) fn parts(task: &Task, bound: &Bound) -> Vec<Part> {
             .zip(probe_outputs)
             .map(|(probe, output)| Part::text(named("probe", &probe.text()), output)),
     );
+    parts.extend(environment.as_ref().map(|text| Part::text(PART, text)));
     parts.extend((!sandbox).then(|| Part::text("sandbox", "false")));
     parts.extend(
         files.iter().map(|(path, node)| Part { node: Some(*node), ..Part::text(named("file", path), "") }),
@@ -114,6 +123,13 @@ pub(crate) fn differences(store: &Store, old: &[Part], new: &[Part], explained: 
                     inner => reasons.push(format!("{subject} changed: {}", inner.join(", "))),
                 }
             }
+            ([a], [b]) if name == PART => {
+                let changes = changes(&a.text, &b.text);
+                reasons.extend(changes.iter().take(NAMED).cloned());
+                reasons.extend(
+                    (changes.len() > NAMED).then(|| format!("{} more packages", changes.len() - NAMED)),
+                );
+            }
             _ if explained && matches!(kind, "script" | "command" | "with" | "params" | "env" | "write") => {}
             ([a], [b])
                 if [a, b].iter().all(|part| part.text.len() < 80 && !part.text.trim().contains('\n')) =>
@@ -139,5 +155,5 @@ fn inner_changes(store: &Store, old: &Node, new: &Node) -> Vec<String> {
         EitherOrBoth::Right((path, _)) => Some(format!("{path} added")),
         EitherOrBoth::Both(a, b) => (a != b).then(|| format!("{} changed", a.0)),
     });
-    changes.take(5).collect()
+    changes.take(NAMED).collect()
 }

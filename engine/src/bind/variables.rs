@@ -1,13 +1,15 @@
 //! The environment variables that tasks and probes alike start from.
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
+use crate::environment::Variables;
+use crate::paths::Globs;
+use crate::plan::Task;
 use std::sync::LazyLock;
 
-pub(crate) type Variables = BTreeMap<OsString, OsString>;
+/// Shorter values of `pass_env` are settings such as `1`, not secrets, and masking them would garble a log.
+pub(crate) const SHORTEST_SECRET: usize = 4;
 
 /// What says where programs, drivers, proxies and certificates are. Proxies count in either case.
-pub(crate) const INHERITED: &[&str] = &[
+const INHERITED: &[&str] = &[
     "PATH",
     "HOME",
     "USER",
@@ -48,4 +50,28 @@ pub(crate) fn base() -> Variables {
         fixed.into_iter().map(|(name, value)| (name.into(), value.into())).chain(inherited).collect()
     });
     BASE.clone()
+}
+
+/// As [`base`], less what names a place on this machine.
+pub(crate) fn base_in_image() -> Variables {
+    let mut variables = base();
+    variables.retain(|name, _| {
+        let name = name.to_string_lossy().to_uppercase();
+        name.ends_with("_PROXY") || ["LANG", "TZ", "PYTHONHASHSEED"].contains(&&*name)
+    });
+    variables
+}
+
+/// The stage's `env`.
+pub(crate) fn declared(task: &Task) -> Variables {
+    task.env.iter().map(|(name, value)| (name.into(), value.into())).collect()
+}
+
+/// The variables that `pass_env` hands through.
+pub(crate) fn passed(task: &Task) -> Variables {
+    if task.pass_env.is_empty() {
+        return Variables::new();
+    }
+    let globs = Globs::new(&task.pass_env).unwrap_or_default();
+    std::env::vars_os().filter(|(name, _)| globs.matches(&name.to_string_lossy())).collect()
 }

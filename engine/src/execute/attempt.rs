@@ -4,8 +4,9 @@ use super::environment::{self, Variables};
 use super::isolation::Isolation;
 use super::mask::Mask;
 use super::world::World;
-use super::{Host, Job, Lease, builtin, harvest, hint, lost};
+use super::{Host, Job, Lease, activation, builtin, harvest, hint, lost};
 use crate::bind::parts;
+use crate::environment::container::Remover;
 use crate::linux::{Drain, Ending, Launch, Relay, interrupt, machine};
 use crate::plan::{Action, Command, PRIVATE};
 use crate::{Cause, Error, Result};
@@ -50,7 +51,7 @@ pub(super) fn attempt(host: &Host, job: &Job, lease: &Lease) -> Result<Finished>
     let (products, isolation) = if task.is_seal() {
         (decide(host, job)?, "none needed")
     } else {
-        let isolation = host.isolation(task)?;
+        let isolation = host.isolation(job)?;
         (work(host, job, lease, isolation)?, isolation.name())
     };
     let receipt = Receipt {
@@ -67,6 +68,8 @@ pub(super) fn attempt(host: &Host, job: &Job, lease: &Lease) -> Result<Finished>
         started: humantime::format_rfc3339_millis(started).to_string(),
         seconds: (clock.elapsed().as_secs_f64() * 1e3).round() / 1e3,
         ledger,
+        packages: activation::packages(host, job)?,
+        unkeyed: task.unkeyed.clone(),
     };
     Ok(Finished { receipt, scans: products.outputs.into_values().chain(products.log).collect() })
 }
@@ -98,23 +101,27 @@ fn work(host: &Host, job: &Job, lease: &Lease, isolation: Isolation) -> Result<P
     result
 }
 
+/// Completes `launch`. What it gives must live until the task has ended.
 fn prepare<'a>(
     host: &'a Host,
     world: &World,
     lease: &'a Lease,
     isolation: Isolation,
-    mut launch: Launch<'a>,
+    launch: &mut Launch<'a>,
     passed: Variables,
-) -> Result<Launch<'a>> {
+) -> Result<Option<Remover>> {
+    launch.locks = lease.claims.iter().map(AsFd::as_fd).chain(host.store.lock_descriptor()).collect();
+    if let Some(image) = activation::image(world) {
+        return image.enter(activation::inside(host, world, lease, passed), launch);
+    }
     let mut variables = environment::defaults();
     variables.extend(passed);
     variables.extend(environment::base());
     variables.extend(environment::of_job(world.job, lease, host.replay));
-    isolation.confine(host, world, &mut launch, &mut variables)?;
-    variables.extend(world.job.task.env.iter().map(|(name, value)| (name.into(), value.into())));
+    isolation.confine(host, world, launch, &mut variables)?;
+    activation::activate(host, world, &mut variables)?;
     launch.environment = variables.into_iter().collect();
-    launch.locks = lease.claims.iter().map(AsFd::as_fd).chain(host.store.lock_descriptor()).collect();
-    Ok(launch)
+    Ok(None)
 }
 
 fn arguments(host: &Host, world: &World) -> Result<Vec<OsString>> {
@@ -142,14 +149,14 @@ fn start(host: &Host, world: &World, lease: &Lease, isolation: Isolation, log: &
     let (reader, writer) = std::io::pipe().at("write", log)?;
     let folder = world.seen(&world.folder);
     let outputs = task.outputs.iter().map(|output| folder.join(&output.path)).collect();
-    let launch = Launch {
+    let mut launch = Launch {
         arguments: arguments(host, world)?,
         timeout: task.timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
         output: Some(writer.as_fd()),
         drain: Some(Drain { task: task.name.clone(), folder, outputs }),
         ..Launch::default()
     };
-    let launch = prepare(host, world, lease, isolation, launch, passed)?;
+    let _remover = prepare(host, world, lease, isolation, &mut launch, passed)?;
     let ending = match mask {
         Some(mut mask) => {
             let ending = launch.run(Some(Relay { from: &reader, to: &mut mask }));
@@ -226,7 +233,7 @@ fn last_lines(log: &Path) -> String {
 
 /// Runs `command`, or a shell, in a job's world. Gives its exit status.
 pub(crate) fn shell(host: &Host, job: &Job, lease: &Lease, command: &[OsString]) -> Result<i32> {
-    let isolation = host.isolation(&job.task)?;
+    let isolation = host.isolation(job)?;
     let world = World::build(host, job, isolation, host.store.temporary()?, host.store.temporary()?)?;
     let mut arguments = command.to_vec();
     let mut passed = environment::passed(&job.task);
@@ -237,7 +244,8 @@ pub(crate) fn shell(host: &Host, job: &Job, lease: &Lease, command: &[OsString])
     }
     interrupt::ignore_ctrl_c();
     let program = arguments[0].clone();
-    let launch = prepare(host, &world, lease, isolation, Launch { arguments, ..Launch::default() }, passed)?;
+    let mut launch = Launch { arguments, ..Launch::default() };
+    let _remover = prepare(host, &world, lease, isolation, &mut launch, passed)?;
     match launch.run(None).at("open a shell in", &world.root)? {
         Ending::Exited(status) => {
             Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1))

@@ -52,7 +52,7 @@ pub(super) fn guess(host: &Host, world: &World, failure: &str) -> Option<String>
         "no program takes that many arguments; in a script, write `printf '%s\\0' ARGUMENTS | xargs -0 PROGRAM`"
     } else if task.sandbox && (runs_docker && !lacks_program || says(MOUNT_REFUSED)) {
         "isolation keeps a task from making mounts, and a container's daemon does not see the task's work \
-         folder; if that is the cause, set `sandbox = false` on this stage"
+         folder; if that is the cause, set `sandbox = false` on this stage, or declare an `image` environment"
     } else if says(NO_FILE) {
         return undeclared(host, world, failure, &command);
     } else {

@@ -1,7 +1,7 @@
 //! Keeping a task from what it did not declare.
 
 use super::Host;
-use super::environment::{Variables, editable_folders};
+use super::environment::Variables;
 use super::shared::Shared;
 use super::temporary::short_link;
 use super::world::World;
@@ -15,10 +15,11 @@ use std::path::{Path, PathBuf};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Isolation {
-    /// The work folder is mounted over the project, so absolute paths and editable installs lead
-    /// to the declared copies.
+    /// The work folder is mounted over the project, so absolute paths lead to the declared copies.
     Namespaces(Namespaces),
     Landlock,
+    /// The task runs in an image, whose runtime makes the mounts.
+    Container,
     None,
 }
 
@@ -55,12 +56,13 @@ impl Isolation {
         match self {
             Self::Namespaces(_) => "namespaces",
             Self::Landlock => "landlock",
+            Self::Container => "container",
             Self::None => "none",
         }
     }
 
     pub fn mounts(self) -> bool {
-        matches!(self, Self::Namespaces(_))
+        matches!(self, Self::Namespaces(_) | Self::Container)
     }
 
     /// Completes `launch` and `variables` with what confines the task to `world`.
@@ -82,19 +84,12 @@ impl Isolation {
                 let is_shell = launch.output.is_none();
                 let pid = kinds.pid && !is_shell && !needs_shared_memory(host, world, variables);
                 let kinds = Namespaces { pid, ..kinds };
-                launch.namespaces = Some((kinds, mounts(host, world)));
-                return Ok(());
+                launch.namespaces = Some((kinds, mounts(host, world)?));
             }
             Self::Landlock => {
                 launch.landlock = Some(rules(host, world).at("confine the task in", &world.root)?)
             }
-            Self::None => {}
-        }
-        let editable = editable_folders(host.python_environments(), &host.project)
-            .into_iter()
-            .map(|folder| world.root.join(folder));
-        if let Some(path) = std::env::join_paths(editable).ok().filter(|path| !path.is_empty()) {
-            variables.insert("PYTHONPATH".into(), path);
+            Self::Container | Self::None => {}
         }
         Ok(())
     }
@@ -117,7 +112,7 @@ fn outside(host: &Host) -> impl Iterator<Item = &PathBuf> {
     apart().filter(move |path| !apart().any(|outer| outer != *path && path.starts_with(outer))).unique()
 }
 
-fn mounts(host: &Host, world: &World) -> Mounts {
+fn mounts(host: &Host, world: &World) -> Result<Mounts> {
     let mut mounts = Mounts::default();
     world.input_roots.iter().for_each(|path| mounts.bind_read_only(path, path));
     world.borrowed().for_each(|borrowed| mounts.bind_read_only(&borrowed.real, &borrowed.place));
@@ -125,9 +120,24 @@ fn mounts(host: &Host, world: &World) -> Mounts {
         if *writable { mounts.bind(real, place) } else { mounts.bind_read_only(real, place) }
     }
     mounts.bind(&world.resume, &world.root.join(PRIVATE).join("resume"));
+    // Where the environment lies in a hidden folder, a folder that holds nothing else takes that one's place.
+    let environment = world.built.as_ref().map(|built| &built.folder);
+    let holder = outside(host).find(|path| environment.is_some_and(|folder| folder.starts_with(path)));
+    let stand_in = world.root.join(PRIVATE).join("hidden");
+    if let Some((folder, holder)) = environment.zip(holder) {
+        let place = stand_in.join(folder.strip_prefix(holder).unwrap_or(Path::new("")));
+        std::fs::create_dir_all(&place).at("create", &place)?;
+        mounts.bind_read_only(folder, &place);
+    }
     mounts.bind(&world.root, &host.project);
-    outside(host).for_each(|path| mounts.hide(path, path.is_dir()));
-    mounts
+    for path in outside(host) {
+        if Some(path) == holder {
+            mounts.bind(&world.seen(&stand_in), path);
+        } else {
+            mounts.hide(path, path.is_dir());
+        }
+    }
+    Ok(mounts)
 }
 
 fn rules(host: &Host, world: &World) -> std::io::Result<std::os::fd::OwnedFd> {
@@ -136,6 +146,7 @@ fn rules(host: &Host, world: &World) -> std::io::Result<std::os::fd::OwnedFd> {
     rules.write(&world.root)?;
     rules.write(&world.resume)?;
     rules.read(Path::new("/proc/self/exe"))?;
+    world.built.iter().try_for_each(|built| rules.read(&built.folder))?;
     world.borrowed().try_for_each(|borrowed| rules.read(&borrowed.real))?;
     for Shared { real, writable, .. } in &world.shared {
         if *writable { rules.write(real) } else { rules.read(real) }?;

@@ -154,8 +154,13 @@ mod tests {
         let mut local = Local::new(Arc::new(host), Some(1)).unwrap();
         local.perform = |_, job, _| panic!("{} is a slip", job.in_place.len());
         let key = Key::of(&[]);
-        let job =
-            Arc::new(Job { task: Arc::default(), key, bound: Default::default(), in_place: Vec::new() });
+        let job = Arc::new(Job {
+            environment: None,
+            task: Arc::default(),
+            key,
+            bound: Default::default(),
+            in_place: Vec::new(),
+        });
         for number in [7, 8].map(TaskId::new) {
             assert!(matches!(local.offer(number, &job).unwrap(), Offer::Taken));
             let (ended, performed) = loop {

@@ -28,7 +28,7 @@ pub(super) fn name_lost_paths(host: &Host, world: &World) {
     let more = if lost.len() > SHOWN { format!(" and {} more", lost.len() - SHOWN) } else { String::new() };
     tracing::info!(
         "{} also wrote {}{more}, which is not kept. Declare what matters in `outputs`, and write scratch files \
-         in $TMPDIR",
+         in $TMPDIR. A tracker's or a cache's folder goes in `unkeyed`",
         task.name,
         lost[..lost.len().min(SHOWN)].join(", ")
     );
@@ -41,6 +41,7 @@ fn lost_paths(store: &Store, world: &World) -> Vec<String> {
     let declared = task.outputs.iter().map(|output| &output.path).chain(written);
     let mut expected: HashSet<PathBuf> = declared.map(|path| normalise(&world.folder.join(path))).collect();
     expected.extend(world.input_roots.iter().chain(world.shared.iter().map(|shared| &shared.place)).cloned());
+    expected.extend(world.furnished.iter().cloned());
     expected.insert(world.root.join(PRIVATE));
     let files = world.job.bound.files.iter().map(|(path, node)| (normalise(&world.folder.join(path)), *node));
     let mut given: HashMap<PathBuf, Node> = files.collect();

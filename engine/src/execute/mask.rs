@@ -1,9 +1,7 @@
 //! Keeping the values of `pass_env` out of logs.
 
+use crate::bind::variables::SHORTEST_SECRET;
 use std::io::{self, Write};
-
-/// Shorter values are settings such as `1`, not secrets, and masking them would garble the log.
-const SHORTEST: usize = 4;
 
 /// Writes `***` for each secret, wherever the writes cut it.
 pub(super) struct Mask<W: Write> {
@@ -18,7 +16,7 @@ impl<W: Write> Mask<W> {
     /// `None` where there is nothing to mask.
     pub fn new<'a>(inner: W, values: impl Iterator<Item = &'a [u8]>) -> Option<Self> {
         let mut secrets: Vec<Vec<u8>> =
-            values.filter(|value| value.len() >= SHORTEST).map(<[u8]>::to_vec).collect();
+            values.filter(|value| value.len() >= SHORTEST_SECRET).map(<[u8]>::to_vec).collect();
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         (!secrets.is_empty()).then_some(Self { inner, secrets, held: Vec::new() })
     }

@@ -1,5 +1,6 @@
 //! Executing one task: its work folder, its isolation, its process and its receipt.
 
+mod activation;
 mod attempt;
 mod borrow;
 mod builtin;
@@ -28,6 +29,7 @@ pub use slurm::{JOB_COMMAND, run_job};
 pub(crate) use temporary::replay_folder;
 
 pub(crate) use crate::bind::Job;
+use crate::environment::{Cache, Kind};
 use crate::plan::{Location, Sources, Task, TaskId};
 use crate::{Builtins, Error, Project, Result};
 use isolation::Isolation;
@@ -50,7 +52,8 @@ pub(crate) struct Host {
     wanted: Option<Backend>,
     device: OnceLock<Result<Device>>,
     isolation: OnceLock<Result<Isolation>>,
-    environments: OnceLock<Vec<PathBuf>>,
+    pub environments: Cache,
+    undeclared: activation::Undeclared,
     stat_caches: borrow::StatCaches,
     lost_paths: lost::LostPaths,
 }
@@ -67,7 +70,9 @@ impl Host {
             Location::Path { path, .. } => Some(project.root.join(path)),
             _ => None,
         });
+        let environments = Cache::new(project, store.clone());
         let hidden = paths
+            .chain(environments.apart())
             .chain([project.store.clone(), store.root().to_owned()])
             .filter_map(|path| path.canonicalize().ok());
         let host = Self {
@@ -80,7 +85,8 @@ impl Host {
             wanted,
             device: OnceLock::new(),
             isolation: OnceLock::new(),
-            environments: OnceLock::new(),
+            environments,
+            undeclared: activation::Undeclared::default(),
             stat_caches: borrow::StatCaches::default(),
             lost_paths: lost::LostPaths::default(),
         };
@@ -112,12 +118,10 @@ impl Host {
         if task.is_tensor() { self.tensor_device() } else { Ok(cpu()) }
     }
 
-    fn python_environments(&self) -> &[PathBuf] {
-        self.environments.get_or_init(|| environment::python_environments(&self.project))
-    }
-
-    fn isolation(&self, task: &Task) -> Result<Isolation> {
-        if task.sandbox {
+    fn isolation(&self, job: &Job) -> Result<Isolation> {
+        if job.environment.as_ref().is_some_and(|environment| environment.kind == Kind::Image) {
+            Ok(Isolation::Container)
+        } else if job.task.sandbox {
             self.isolation.get_or_init(|| Isolation::choose(self)).clone()
         } else {
             Ok(Isolation::None)

@@ -34,7 +34,7 @@ pub(crate) fn stored_result(store: &Store, ledger: &Ledger, key: Key) -> Result<
     if store.access() == Access::Write {
         store.add_receipt(key, &bytes, true)?;
     }
-    Ok(Some(Outcome { receipt: lowest, outputs: receipt.outputs.into_iter().collect() }))
+    Ok(Some(receipt.outcome(lowest)))
 }
 
 /// A receipt that is in use and not retracted, with all of its outputs here.
@@ -59,13 +59,14 @@ pub(crate) fn perform(host: &Host, job: &Job, lease: &Lease) -> Result<Performed
         return Ok(Performed { outcome, ran: false });
     }
     store.fetch(job.stored_inputs())?;
+    // Here, so that a build is neither retried nor timed as the task is.
+    host.built(job)?;
     let finished = attempt_with_retries(host, job, lease)?;
     if host.replay {
         let receipt = finished.take_in(store);
         store.discard_work(job.key);
         let _ = remove(&store.resume_folder(job.key));
-        let outputs = receipt?.outputs.into_iter().collect();
-        return Ok(Performed { outcome: Outcome { receipt: ReceiptId::of(&[]), outputs }, ran: true });
+        return Ok(Performed { outcome: receipt?.outcome(ReceiptId::of(&[])), ran: true });
     }
     let outcome = record(host, job, finished).map_err(|error| keep_unrecorded(store, job.key, error))?;
     let failed = store.failed_folder(job.key);

@@ -1,10 +1,11 @@
 //! The folders of the project that a task may use, though no key covers them.
 
 use super::Host;
-use super::environment::{cache_folders, is_python_environment};
+use super::environment::cache_folders;
 use super::isolation::Isolation;
 use super::world::World;
 use crate::Result;
+use crate::paths::{normalise, real, way};
 use pipe_store::AtPath;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -18,11 +19,11 @@ pub(super) struct Shared {
 
 /// Makes a place for each in the work folder, where nothing is in the way.
 pub(super) fn lay_out(host: &Host, world: &World, isolation: Isolation) -> Result<Vec<Shared>> {
-    let mut shared = Vec::new();
-    if isolation == Isolation::None {
+    let mut shared = unkeyed(host, world, isolation)?;
+    if matches!(isolation, Isolation::None | Isolation::Container) {
         return Ok(shared);
     }
-    let readable = python_folders(host, world).into_iter().map(|folder| (folder, false));
+    let readable = package_folders(host, world).into_iter().map(|folder| (folder, false));
     let writable = home_folders(host).into_iter().chain(caches(host, isolation)).map(|folder| (folder, true));
     for (real, writable) in readable.chain(writable) {
         let Ok(inside) = real.strip_prefix(&host.project) else { continue };
@@ -37,18 +38,35 @@ pub(super) fn lay_out(host: &Host, world: &World, isolation: Isolation) -> Resul
     Ok(shared)
 }
 
+/// A replay gets an empty folder in the place of each.
+fn unkeyed(host: &Host, world: &World, isolation: Isolation) -> Result<Vec<Shared>> {
+    let (task, mut shared) = (&world.job.task, Vec::new());
+    for folder in &task.unkeyed {
+        let place = world.clear(&normalise(&world.folder.join(way(&task.folder, folder))))?;
+        if host.replay {
+            fs::create_dir(&place).at("create", &place)?;
+            continue;
+        }
+        let real = real(&host.project.join(folder));
+        fs::create_dir_all(&real).at("create", &real)?;
+        let made = if isolation.mounts() { fs::create_dir(&place) } else { link(&real, &place) };
+        made.at("create", &place)?;
+        shared.push(Shared { real, place, writable: true });
+    }
+    Ok(shared)
+}
+
 fn link(target: &Path, place: &Path) -> std::io::Result<()> {
     place.parent().map_or(Ok(()), fs::create_dir_all)?;
     std::os::unix::fs::symlink(target, place)
 }
 
-fn python_folders(host: &Host, world: &World) -> Vec<PathBuf> {
-    let mut folders = host.python_environments().to_vec();
-    let beside = host.project.join(&world.job.task.folder).join(".venv");
-    if is_python_environment(&beside) {
-        folders.push(beside);
+/// A task that declares an environment sees no other in the project.
+fn package_folders(host: &Host, world: &World) -> Vec<PathBuf> {
+    match &world.built {
+        Some(built) => built.folders(),
+        None => host.visible(&world.job.task).folders.clone(),
     }
-    folders
 }
 
 /// The home folder, where it lies in the project; its settings and caches, where it is the project.

@@ -4,6 +4,7 @@ use super::borrow::{Borrowed, Loan};
 use super::isolation::Isolation;
 use super::shared::{self, Shared};
 use super::{Host, Job};
+use crate::environment::{Built, container};
 use crate::paths::{inner, lies_in, normalise};
 use crate::plan::{INPUTS, PRIVATE};
 use crate::{Error, Result};
@@ -12,6 +13,7 @@ use pipe_store::{AtPath, Entry, Node, Placement, SMALL, Store, remove};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 use walkdir::WalkDir;
 
@@ -27,6 +29,9 @@ pub(super) struct World<'a> {
     /// The outermost paths that hold only inputs.
     pub input_roots: Vec<PathBuf>,
     pub shared: Vec<Shared>,
+    pub built: Option<Arc<Built>>,
+    /// What was put here for the environment's tool.
+    pub furnished: Vec<PathBuf>,
     /// The inputs that lie in a source with `snapshot = false`.
     loans: Vec<Loan<'a>>,
     /// The inputs as they were laid out, where no mount protects them.
@@ -105,7 +110,12 @@ impl<'a> World<'a> {
             folder: root.join(position(job)?),
             root,
             resume,
-            mounted: isolation.mounts().then_some(&host.project),
+            mounted: match isolation {
+                Isolation::Container => Some(Path::new(container::WORK)),
+                _ => isolation.mounts().then_some(&host.project),
+            },
+            built: host.built(job)?,
+            furnished: Vec::new(),
             input_roots: Vec::new(),
             shared: Vec::new(),
             loans: Vec::new(),
@@ -117,7 +127,9 @@ impl<'a> World<'a> {
         {
             fs::create_dir_all(folder).at("create", folder)?;
         }
-        for (path, node) in job.bound.files.iter() {
+        // An image's file is among `files`, so that seals carry it, but its task has no use for a copy.
+        let image = job.environment.as_ref().and_then(|environment| environment.image());
+        for (path, node) in job.bound.files.iter().filter(|(_, node)| Some(*node) != image) {
             store.checkout(node, &world.clear(&normalise(&world.folder.join(path)))?, Placement::Copy)?;
         }
         for (path, text) in &task.write {
@@ -148,6 +160,12 @@ impl<'a> World<'a> {
                 _ => store.checkout(node, &place, placement)?,
             }
         }
+        if let Some((environment, built)) = job.environment.as_ref().zip(world.built.as_ref()) {
+            let top = environment.top(&task.folder, &world.folder);
+            if top.starts_with(&world.root) {
+                world.furnished = built.furnish(environment, &top)?;
+            }
+        }
         world.shared = shared::lay_out(host, &world, isolation)?;
         world.before = (!isolation.mounts()).then(|| world.glimpses());
         Ok(world)
@@ -161,7 +179,7 @@ impl<'a> World<'a> {
     }
 
     /// Makes room at `place`, under real folders.
-    fn clear(&self, place: &Path) -> Result<PathBuf> {
+    pub fn clear(&self, place: &Path) -> Result<PathBuf> {
         let inside = place
             .strip_prefix(&self.root)
             .map_err(|_| Error::damage("a path leads out of the work folder"))?;

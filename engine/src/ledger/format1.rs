@@ -25,6 +25,10 @@ pub(super) fn define(layout: &Layout, binder: &mut Binder) -> Result<OldDefiniti
             continue;
         }
         partial |= old.partial;
+        if !layout.recipes.by_name.is_empty() || !task.unkeyed.is_empty() {
+            // That format had neither, so none of its freezes is of such a pipeline.
+            text += "later keys\n";
+        }
         let files = match binder.files(layout, &task) {
             // That format did the same, which is why such a definition is partial.
             Err(_) if old.partial => Default::default(),

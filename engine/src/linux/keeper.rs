@@ -24,8 +24,8 @@ pub(super) struct Orders {
     pub programs: Vec<CString>,
     pub arguments: Vec<*const c_char>,
     pub environment: Vec<*const c_char>,
-    /// Input and output. With none, the task has `pipe`'s terminal.
-    pub streams: Option<(RawFd, RawFd)>,
+    /// Input, output and errors. With none, the task has `pipe`'s terminal.
+    pub streams: Option<[RawFd; 3]>,
     /// [`STOP`] on it asks the task to stop, and its closing kills the task.
     pub control: RawFd,
     /// Whether to report the processes that outlive the command, and wait for them, instead of killing them.
@@ -84,11 +84,11 @@ pub(super) extern "C" fn keep(orders: *mut c_void) -> c_int {
 fn take_descriptors(orders: &Orders) {
     // SAFETY: this process has a table of descriptors of its own, and uses none but those kept.
     unsafe {
-        if let Some((input, output)) = orders.streams {
+        if let Some([input, output, errors]) = orders.streams {
             let _ = process::setsid();
             libc::dup2(input, 0);
             libc::dup2(output, 1);
-            libc::dup2(output, 2);
+            libc::dup2(errors, 2);
         }
         let mut first = 3;
         for &kept in orders.kept.iter().chain(&[c_int::MAX]) {

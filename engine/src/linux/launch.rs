@@ -36,6 +36,8 @@ pub(crate) struct Launch<'a> {
     pub landlock: Option<OwnedFd>,
     /// Where stdout and stderr go. With none, the task has this process's terminal.
     pub output: Option<BorrowedFd<'a>>,
+    /// Where stderr goes, if not with stdout.
+    pub errors: Option<BorrowedFd<'a>>,
     /// Locks to hold for as long as any process of the task lives.
     pub locks: Vec<BorrowedFd<'a>>,
     /// A link that goes when the task does, even if this process is killed.
@@ -89,7 +91,9 @@ impl Launch<'_> {
             programs: self.programs(),
             arguments: pointers(&arguments),
             environment: pointers(&environment),
-            streams: self.output.map(|output| (nothing.as_raw_fd(), output.as_raw_fd())),
+            streams: self.output.map(|output| {
+                [nothing.as_fd(), output, self.errors.unwrap_or(output)].map(|it| it.as_raw_fd())
+            }),
             control: theirs.as_raw_fd(),
             reports_leftovers: self.drain.is_some(),
             landlock,

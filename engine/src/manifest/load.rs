@@ -22,6 +22,7 @@ pub(super) const KEYS: &[&str] = &[
     "params",
     "profile",
     "defaults",
+    "environment",
     "source",
     "stage",
     "module",
@@ -45,6 +46,14 @@ pub(crate) struct Declared {
     pub bound: Option<(Item, Arc<Namespace>)>,
 }
 
+/// An `[environment.NAME]`, as written.
+pub(crate) struct DeclaredEnvironment {
+    /// Of its name.
+    pub span: Span,
+    pub item: Item,
+    pub namespace: Arc<Namespace>,
+}
+
 /// The pipeline itself, or one use of a module.
 pub(crate) struct Namespace {
     /// Empty, or as in `a:`.
@@ -62,6 +71,7 @@ pub(crate) struct Pipeline {
     pub module_profiles: Vec<String>,
     /// By full name.
     pub declared: IndexMap<String, Declared, foldhash::fast::RandomState>,
+    pub environments: IndexMap<String, DeclaredEnvironment>,
 }
 
 /// What is laid over the parameters that the manifests and the profile give.
@@ -82,6 +92,7 @@ impl Pipeline {
             params: Value::Null,
             module_profiles: Vec::new(),
             declared: IndexMap::default(),
+            environments: IndexMap::new(),
         };
         let first = reader.first(path);
         let mut loader = Loader {
@@ -139,11 +150,12 @@ impl Loader<'_> {
         let namespace = Arc::new(Namespace { prefix, params });
         let mut modules: IndexMap<String, Span> = IndexMap::new();
         for (real, Manifest { root, .. }) in manifests {
-            let defaults =
-                root.get("defaults").map(|item| item.only(&["files", "env", "pass_env", "resources"]));
+            let defaults = root
+                .get("defaults")
+                .map(|item| item.only(&["files", "env", "pass_env", "resources", "environment", "unkeyed"]));
             let defaults = defaults.transpose()?.cloned().map(Arc::new);
             for section in into_fields(root)? {
-                if !matches!(section.name.as_str(), "source" | "stage" | "module") {
+                if !matches!(section.name.as_str(), "environment" | "source" | "stage" | "module") {
                     continue;
                 }
                 for field in into_fields(section.item)? {
@@ -155,6 +167,13 @@ impl Loader<'_> {
                         self.trail.push(real.clone());
                         self.module(&name, &field, &namespace)?;
                         self.trail.pop();
+                        continue;
+                    } else if section.name == "environment" {
+                        let Field { span, item, .. } = field;
+                        let declared = DeclaredEnvironment { span, item, namespace: namespace.clone() };
+                        if let Some(first) = self.pipeline.environments.insert(name.clone(), declared) {
+                            return Err(ManifestError::twice("environment", &name, span, first.span));
+                        }
                         continue;
                     }
                     let role = if section.name == "stage" { Role::Stage } else { Role::Source };

@@ -10,8 +10,8 @@ mod schema;
 mod texts;
 
 pub(crate) use item::{Data, Field, Item};
-pub(crate) use load::{Declared, Namespace, Params, Pipeline, Role};
-pub(crate) use reader::{Alias, Reader};
+pub(crate) use load::{Declared, DeclaredEnvironment, Namespace, Params, Pipeline, Role};
+pub(crate) use reader::{Alias, Reader, read_file};
 pub(crate) use texts::{ManifestError, Span, Texts};
 
 use std::path::PathBuf;

@@ -105,7 +105,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn read_file(path: &Path) -> Result<String, String> {
+pub(crate) fn read_file(path: &Path) -> Result<String, String> {
     let failed = |error: std::io::Error| format!("cannot read {}: {error}", path.display());
     // Asked before it is opened, since to open a FIFO is to wait for a writer.
     let metadata = path.metadata().map_err(failed)?;

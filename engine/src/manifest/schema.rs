@@ -55,6 +55,8 @@ struct Manifest {
     profile: Option<Table<Table<Value>>>,
     /// What every stage of this file starts from.
     defaults: Option<Defaults>,
+    /// The packages or images that commands run in, by name.
+    environment: Option<Table<Environment>>,
     /// Data from outside the pipeline, by name.
     source: Option<Table<Source>>,
     /// The stages, by name.
@@ -75,13 +77,43 @@ struct Defaults {
     pass_env: Option<Each<String>>,
     /// Merged under each stage's `resources`.
     resources: Option<Resources>,
+    /// The `environment` of each stage with `run` that names none.
+    environment: Option<Short<bool>>,
+    /// Added to the `unkeyed` of each stage with `run`.
+    unkeyed: Option<Each<String>>,
+}
+
+/// `[environment.NAME]`, with exactly one of `uv`, `requirements`, `pixi`, `conda` and `image`.
+#[derive(JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Environment {
+    /// A `uv.lock`, beside its `pyproject.toml`.
+    uv: Option<String>,
+    /// A requirements file with every package pinned.
+    requirements: Option<String>,
+    /// A `pixi.lock`, beside its manifest.
+    pixi: Option<String>,
+    /// An `@EXPLICIT` list of conda packages.
+    conda: Option<String>,
+    /// An OCI reference with a digest, or a `.sif` file.
+    image: Option<String>,
+    /// For `uv` and `requirements`, Python's version, such as `"3.12"`.
+    python: Option<String>,
+    /// For `uv`, the dependency groups to install: none.
+    groups: Option<Each<String>>,
+    /// For `uv`, the extras to install: none.
+    extras: Option<Each<String>>,
+    /// For `pixi`, which of the lock's environments: `default`.
+    name: Option<String>,
+    /// What it is for.
+    about: Option<String>,
 }
 
 /// `[source.NAME]`, with exactly one of `path`, `stage`, `url` and `git`.
 #[derive(JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Source {
-    /// A file or folder, from the manifest's folder.
+    /// A file or folder, from the manifest's folder. `~` is the home folder.
     path: Option<String>,
     /// An output, as the default for data that users normally bring.
     stage: Option<String>,
@@ -143,6 +175,10 @@ struct Stage {
     write: Option<Table<Value>>,
     /// Commands, such as `python3 --version`, whose output joins the key.
     probes: Option<Each<Each<String>>>,
+    /// The name of the environment to run in, or `false` for none.
+    environment: Option<Short<bool>>,
+    /// Folders of the project that it may read and write, though no key covers them.
+    unkeyed: Option<Each<String>>,
     /// Stages to wait for. After a seal that does not pass, the task is skipped.
     after: Option<Each<String>>,
     /// What it holds while it runs.
@@ -268,5 +304,6 @@ mod tests {
         assert_eq!(keys(&schema), crate::manifest::load::KEYS);
         assert_eq!(keys(&schema["$defs"]["Stage"]), crate::plan::StageKey::NAMES);
         assert_eq!(keys(&schema["$defs"]["Source"]), crate::plan::source::KEYS);
+        assert_eq!(keys(&schema["$defs"]["Environment"]), crate::environment::Kind::KEYS);
     }
 }

@@ -103,6 +103,7 @@ pub(super) fn uses(
     let Some(uses) = declared.item.get("uses") else {
         return forbid(&["with", "gates", "notes"], "a stage without `uses`").map(|()| None);
     };
+    forbid(&["environment", "unkeyed"], "a stage with `uses`")?;
     match entry(layout, uses, scope)? {
         Some(entry) => {
             forbid(&["outputs", "gates", "notes"], "a built-in")?;

@@ -30,7 +30,9 @@ pub(crate) fn resolve(resolver: Resolver, id: TaskId) -> Result<Task, Blocked> {
         task.after.push(resolver.after(item, &declared.namespace, &scope, &mut task.axes)?);
     }
     settings(&mut task, declared, &scope)?;
+    super::environments::choose(layout, &mut task, declared, &scope)?;
     work(layout, &mut task, declared, &mut scope)?;
+    super::unkeyed::resolve(&mut task, declared, &scope)?;
     task.params.extend(params_read(&scope));
     Ok(task)
 }

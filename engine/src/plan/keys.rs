@@ -13,6 +13,8 @@ pub(crate) enum Defines {
     Files,
     /// As `Text`, and every stage and source that it could refer to.
     References,
+    /// As `Text`, and all that each environment which it could name would install.
+    Environment,
 }
 
 pub(crate) struct StageKey {
@@ -38,6 +40,8 @@ impl StageKey {
         key("pass_env", Defines::Nothing),
         key("write", Defines::Text),
         key("probes", Defines::Text),
+        key("environment", Defines::Environment),
+        key("unkeyed", Defines::Text),
         key("after", Defines::References),
         key("resources", Defines::Nothing),
         key("replay", Defines::Text),

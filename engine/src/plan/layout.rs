@@ -2,7 +2,8 @@
 
 use super::axes::{Cells, Matrix};
 use super::{
-    CellId, Expansions, Hold, Location, Origin, Resolver, Source, SourceId, StageId, StageKey, TaskId,
+    CellId, Expansions, Hold, Location, LockFiles, Origin, Recipes, Resolver, Source, SourceId, StageId,
+    StageKey, TaskId,
 };
 use crate::language::{Scope, Value, suggest};
 use crate::manifest::{Declared, ManifestError, Namespace, Overrides, Params, Pipeline, Reader, Role, Span};
@@ -34,17 +35,20 @@ pub(crate) struct Bindings {
     pub sources: HashMap<String, Location>,
     /// The newest version of a built-in that a name with no `@` may mean.
     pub versions: HashMap<String, u32>,
+    /// A seal's. With none, they are read from disk.
+    pub locks: Option<LockFiles>,
 }
 
 /// By origin.
 pub(super) type Holds = IndexMap<Origin, Vec<Hold>>;
 
-/// It never changes, and touches no disk.
+/// Once made, it never changes and touches no disk.
 pub(crate) struct Layout {
     pub project: Project,
     pub pipeline: Pipeline,
     pub sources: IndexVec<SourceId, Source>,
     pub stages: IndexVec<StageId, Stage>,
+    pub recipes: Recipes,
     pub warnings: Vec<Error>,
     /// Beside `pipeline.declared`.
     named: Vec<Named>,
@@ -81,6 +85,7 @@ impl Layout {
 
     pub fn new(project: Project, pipeline: Pipeline, bindings: Bindings) -> Result<Self> {
         let mut layout = Self {
+            recipes: Recipes::read(&project.root, &pipeline, bindings.locks.as_ref())?,
             project,
             sources: IndexVec::new(),
             stages: IndexVec::with_capacity(pipeline.declared.len()),

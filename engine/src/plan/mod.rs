@@ -3,6 +3,7 @@
 mod action;
 mod axes;
 mod cell;
+pub(crate) mod environments;
 mod expansions;
 pub(crate) mod format1;
 pub(crate) mod graph;
@@ -14,9 +15,11 @@ mod outline;
 mod settings;
 pub(crate) mod source;
 mod task;
+mod unkeyed;
 pub(crate) mod written;
 
 pub(crate) use cell::resolve as resolve_task;
+pub(crate) use environments::{LockFiles, Recipes};
 pub(crate) use expansions::Expansions;
 pub(crate) use ids::*;
 pub(crate) use keys::StageKey;

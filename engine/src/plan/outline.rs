@@ -53,6 +53,7 @@ pub(super) fn outline(
     outline.waits.retain(|other| *other != stage);
 
     unless_postponed(settings(&mut draft, declared, &scope))?;
+    unless_postponed(super::environments::choose(layout, &mut draft, declared, &scope))?;
     match unless_postponed(action::outputs(layout, declared, &scope))? {
         Some(outputs) => {
             draft.outputs = outputs;

@@ -10,7 +10,7 @@ pub(crate) const KEYS: &[&str] =
     &["path", "stage", "url", "sha256", "git", "rev", "holdout", "holdout_uses", "snapshot", "about"];
 
 /// `moved` is where it lies instead: by `--source`, or as a seal states.
-pub(super) fn resolve(
+pub(crate) fn resolve(
     root: &Path,
     pipeline: &Pipeline,
     name: &str,
@@ -41,7 +41,16 @@ pub(super) fn resolve(
     let kinds: Vec<(&str, &Item)> =
         ["path", "stage", "url", "git"].iter().filter_map(|k| Some((*k, item.get(k)?))).collect();
     let written = match kinds[..] {
-        [("path", path)] => at(&folder.join(path.text(&scope)?)),
+        [("path", path)] => {
+            let text = path.text(&scope)?;
+            match (Path::new(&text).strip_prefix("~"), std::env::home_dir()) {
+                (Ok(inside), Some(home)) if home.is_absolute() => at(&crate::paths::real(&home).join(inside)),
+                (Ok(_), _) if moved.is_none() => {
+                    return Err(path.error("there is no home folder for `~` to mean").hint("set HOME"));
+                }
+                _ => at(&folder.join(text)),
+            }
+        }
         [("stage", _)] => Location::Stage,
         [("url", url)] => Location::Url {
             url: url.text(&scope)?,

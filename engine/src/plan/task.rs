@@ -25,6 +25,10 @@ pub(crate) struct Task {
     pub pass_env: Vec<String>,
     pub write: Vec<(String, String)>,
     pub probes: Vec<Command>,
+    /// By its full name.
+    pub environment: Option<String>,
+    /// From the project's folder. None lies in another.
+    pub unkeyed: Vec<String>,
     pub sandbox: bool,
     /// The manifest's folder, from the project's.
     pub folder: String,

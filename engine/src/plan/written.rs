@@ -2,6 +2,7 @@
 //!
 //! Nothing here turns on a result, so it is the same before a run-time axis is read and after.
 
+use super::environments::could_choose;
 use super::keys::Defines;
 use super::links::{input_reference, params_of, source_reference};
 use super::outline::unless_postponed;
@@ -43,7 +44,7 @@ fn scopes(layout: &Layout, stage: StageId) -> Vec<Scope<'static>> {
 
 pub(crate) fn stage(layout: &Layout, stage: StageId) -> Result<Written, ManifestError> {
     let (declared, scopes) = (layout.declared(Named::Stage(stage)), scopes(layout, stage));
-    let mut written = Written::default();
+    let (mut written, mut environments) = (Written::default(), BTreeSet::new());
     for &StageKey { name, defines } in StageKey::ALL.iter().filter(|key| key.defines != Defines::Nothing) {
         // A seal takes nothing from `[defaults]`.
         let items: Vec<&Item> = match layout.is_seal(stage) {
@@ -67,7 +68,20 @@ pub(crate) fn stage(layout: &Layout, stage: StageId) -> Result<Written, Manifest
                         written.line(json!(["version", entry.name, entry.version]));
                     }
                 }
-                Defines::Files => drop(written.files.insert(selectable(declared, scope)?)),
+                Defines::Files => drop(written.files.insert(selectable(layout, stage, scope)?)),
+                Defines::Environment => {
+                    for recipe in could_choose(layout, declared, scope)? {
+                        if environments.insert(&recipe.name) {
+                            let whole = recipe.definition(&layout.folder(stage));
+                            written.line(json!([
+                                "environment",
+                                whole.map_err(|error| item.error(error.full()))?
+                            ]));
+                        }
+                    }
+                    // A `.sif` file counts among `files`, even where the stage has no such key.
+                    written.files.insert(selectable(layout, stage, scope)?);
+                }
                 Defines::References => {
                     let found = if name == "after" { &mut written.after } else { &mut written.reads };
                     for reference in references(name, item)? {
@@ -237,12 +251,12 @@ fn could_mean(
 
 /// The `files` of a run-time stage, widened to what its axes could select.
 pub(crate) fn selectable_files(layout: &Layout, stage: StageId) -> Result<Vec<String>, ManifestError> {
-    selectable(layout.declared(Named::Stage(stage)), &layout.scope(stage, None))
+    selectable(layout, stage, &layout.scope(stage, None))
 }
 
 /// A cell's `files`. With no placeholder postponed, they are the task's own.
-fn selectable(declared: &Declared, scope: &Scope) -> Result<Vec<String>, ManifestError> {
-    let mut patterns = Vec::new();
+fn selectable(layout: &Layout, stage: StageId, scope: &Scope) -> Result<Vec<String>, ManifestError> {
+    let (declared, mut patterns) = (layout.declared(Named::Stage(stage)), Vec::new());
     for item in layers(declared, "files").flat_map(Item::each) {
         let words = match unless_postponed(item.render(|template| template.words(scope)))? {
             Some(words) => words,
@@ -253,6 +267,9 @@ fn selectable(declared: &Declared, scope: &Scope) -> Result<Vec<String>, Manifes
         for word in words {
             patterns.push(checked_pattern("files", word, item.span)?);
         }
+    }
+    for recipe in could_choose(layout, declared, scope)? {
+        patterns.extend(recipe.image_file(&layout.folder(stage)));
     }
     Ok(patterns)
 }

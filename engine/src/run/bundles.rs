@@ -12,7 +12,7 @@ use crate::seal::{Checker, Depth, Seal, unpack};
 use crate::{Error, Event, Observer, Project, Request, Result, SealReport, Trust};
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
-use pipe_store::{Access, Digest, Outcome, Store};
+use pipe_store::{Access, Digest, Store};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -72,17 +72,18 @@ fn named_results(seals: &[Seal]) -> Results {
         for ((sealed, receipt), (key, id)) in
             seal.plan.tasks.iter().zip(&seal.receipts).zip(&seal.record.receipts)
         {
-            let outcome = || Outcome { receipt: *id, outputs: receipt.outputs.clone().into_iter().collect() };
-            named.entry(sealed.task.name.clone()).or_insert_with(|| (*key, outcome()));
+            named.entry(sealed.task.name.clone()).or_insert_with(|| (*key, receipt.outcome(*id)));
         }
     }
     Results::Sealed(named)
 }
 
-/// Takes from the seals what cannot be had here: probes' output, holdouts, and the sources that are away.
+/// Takes from the seals what cannot be had here: probes' output, platforms, holdouts, and the sources that are away.
 fn assume_what_is_absent(walk: &mut Walk, seals: &[Seal], notes: &mut Vec<String>) {
     let tasks = || seals.iter().flat_map(|seal| &seal.plan.tasks);
     walk.binder.assume_probes(tasks().map(|sealed| (&*sealed.task, &sealed.probes[..])));
+    let machines = seals.iter().flat_map(|seal| seal.record.environments.machines.clone());
+    walk.binder.environments.stated = Some(machines.collect());
     let layout = &walk.plan.layout;
     for seal in seals {
         for (origin, node) in &seal.plan.roots {

@@ -185,7 +185,10 @@ impl Driver<'_> {
     }
 
     /// Refuses, before any work, a task that could never run here.
-    fn admit(&self) -> Result<()> {
+    fn admit(&mut self) -> Result<()> {
+        if self.errors.is_empty() {
+            self.walk.check_environments()?;
+        }
         let (walk, mut seen) = (&self.walk, HashSet::default());
         let is_unfinished =
             |member: &Vertex| matches!(walk.states().get(*member), State::Waiting | State::Due(_));

@@ -6,6 +6,7 @@ mod driver;
 mod freeze;
 mod held;
 mod name;
+mod packages;
 mod queue;
 mod record;
 mod report;

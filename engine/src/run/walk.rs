@@ -1,14 +1,16 @@
 //! The one traversal behind `run`, `status` and `check`. It gives each task its key as soon as its
 //! inputs are known, and passes over those that have a result. What to do with the rest is the caller's.
 
+use super::packages::PackageWatch;
 use super::results::{Results, Sealing};
 use super::states::{State, States};
 use crate::bind::{Binder, Bound, Job, axis_values};
 use crate::ledger::{Context, Holdouts, Permit, Reach, Registrar};
+use crate::plan::environments::sole_choice;
 use crate::plan::{Blocked, Link, Origin, Plan, StageId, Task, TaskId, Vertex, graph};
 use crate::seal::Finished;
 use crate::{Error, Result};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use pipe_store::{Node, Store};
 use std::sync::Arc;
 
@@ -38,6 +40,7 @@ pub(super) struct Walk {
     pub results: Results,
     pub sealing: Sealing,
     holdouts: Holdouts,
+    packages: PackageWatch,
     states: States,
     /// The targets in each run-time stage that has no cells yet.
     late_targets: HashMap<StageId, Vec<String>>,
@@ -63,6 +66,7 @@ impl Walk {
             binder: Binder::new(&plan.layout, store.clone())?,
             registrar: Registrar::new(store.ledger()?),
             holdouts: Holdouts::new(permit, store.clone()),
+            packages: PackageWatch::default(),
             states: States::default(),
             late_targets: HashMap::default(),
             plan,
@@ -293,8 +297,14 @@ impl Walk {
                 Found::Unknown(reason) => return Ok(Turn::Unknown(reason)),
             }
         }
+        if !self.binder.can_probe(&self.plan.layout, &task)? {
+            return Ok(Turn::Unknown("its probes run in an environment that has not been built".to_owned()));
+        }
         let job = self.job(task, inputs)?;
         if let Some(outcome) = self.results.find(&self.store, &self.registrar.index.ledger, &job)? {
+            if matches!(self.results, Results::Stored { .. }) && !self.results.is_fresh(job.key) {
+                self.packages.reuse(&self.store, &self.plan.layout.project.root, &job, &outcome)?;
+            }
             self.complete(id, Finished { key: job.key, outcome, ran: false })?;
             return Ok(Turn::Refused(id));
         }
@@ -305,12 +315,45 @@ impl Walk {
 
     pub fn job(&mut self, task: Arc<Task>, inputs: Vec<Node>) -> Result<Job> {
         let layout = &self.plan.layout;
+        let environment = self.binder.environment(layout, &task)?;
         let bound = Bound {
+            environment: environment.as_ref().map(|environment| environment.key_text(&task.folder)),
             files: self.binder.files(layout, &task)?,
             probes: self.binder.probes(layout, &task)?,
             inputs,
         };
-        Ok(Job::new(task, bound, &layout.project.root, &layout.sources))
+        Ok(Job { environment, ..Job::new(task, bound, &layout.project.root, &layout.sources) })
+    }
+
+    /// Fails if something that may yet run needs an environment that cannot be had here.
+    pub fn check_environments(&mut self) -> Result<()> {
+        let layout = &self.plan.layout;
+        if layout.recipes.by_name.is_empty() {
+            return Ok(());
+        }
+        let mut seen = HashSet::default();
+        for member in self.plan.all_members() {
+            if !self.states.is_wanted(member)
+                || !matches!(self.states.get(member), State::Waiting | State::Due(_))
+            {
+                continue;
+            }
+            let stage = self.plan.stage(member);
+            let blame = |error| layout.blame(self.plan.stage_name(member), "environment", error);
+            let task = if let Vertex::Task(id) = member { self.plan.task(id) } else { None };
+            let environment = match task {
+                Some(task) => self.binder.environment(layout, task)?,
+                None => match sole_choice(layout, stage) {
+                    Some(recipe) => Some(self.binder.environments.resolve(recipe, None).map_err(blame)?),
+                    None => None,
+                },
+            };
+            if let Some(environment) = environment.filter(|environment| seen.insert(environment.name.clone()))
+            {
+                self.binder.environments.cache.check_tool(&environment).map_err(blame)?;
+            }
+        }
+        Ok(())
     }
 
     /// What a link gives. The task that makes it, if any, must be done.

@@ -147,7 +147,8 @@ impl Seal {
     pub fn job(&self, id: TaskId, project: &Path, node: &dyn Fn(&Link) -> Result<Node>) -> Result<Job> {
         let SealedTask { task, files, probes } = self.plan.tasks[id].clone();
         let inputs = task.staged().map(|(_, link)| node(link)).collect::<Result<_>>()?;
-        let mut job = Job::new(task, Bound { files, probes, inputs }, project, &self.plan.sources);
+        let bound = Bound { files, probes, inputs, environment: self.environment_text(id) };
+        let mut job = Job::new(task, bound, project, &self.plan.sources);
         if job.task.is_seal() {
             // A seal's own inputs are always stored.
             job.in_place.fill(None);

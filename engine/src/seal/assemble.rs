@@ -1,6 +1,7 @@
 //! Assembling a seal from the tasks that a walk has finished.
 
 use super::disclosures::Disclosures;
+use super::environments::SealedEnvironments;
 use super::plan::{SealedPlan, SealedTask, Upstream};
 use super::record::{FORMAT, Record, Seen, StoredPlan, basis};
 use super::registration::{Evidence, Freeze, HeldClaim, dropped_seals, root_of};
@@ -18,6 +19,7 @@ use itertools::Itertools;
 use pipe_store::{Access, Act, Digest, Key, Kind, Node, Outcome, SealId, Store};
 use serde::Serialize;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -47,6 +49,7 @@ pub(crate) struct Assembler {
 
 struct Shared {
     manifests: Vec<(String, Node)>,
+    locks: BTreeMap<String, Node>,
     params: Rc<str>,
     sources: Rc<IndexVec<SourceId, Source>>,
     sources_node: Node,
@@ -111,7 +114,13 @@ impl Assembler {
         let receipts = order.iter().map(|task| finished(*task).map(|done| (done.key, done.outcome.receipt)));
         let decision = own.outcome.output("decision").ok_or_else(unfinished)?;
         let judged = Decision::parse(&store.read(&decision)?)?;
+        let mut environments = SealedEnvironments { files: shared.locks.clone(), machines: BTreeMap::new() };
+        for name in plan.tasks.iter().filter_map(|sealed| sealed.task.environment.as_ref()).unique() {
+            let machine = context.binder.environments.machine(name).ok_or_else(unfinished)?;
+            environments.machines.insert(name.clone(), machine.clone());
+        }
         let mut record = Record {
+            environments,
             format: FORMAT,
             pipeline: layout.pipeline.name.clone(),
             stage: plan.own().name.clone(),
@@ -145,6 +154,12 @@ impl Assembler {
             gates: &judged.gates,
         };
         self.register(&evidence, layout, freeze.as_ref(), &mut record)?;
+        // The receipts say, since a result stays when `unkeyed` is taken out of its stage.
+        let mut unkeyed = BTreeSet::new();
+        for done in order.iter().filter_map(|task| finished(*task)).filter(|done| done.outcome.saw_unkeyed) {
+            unkeyed.extend(store.receipt(done.key, done.outcome.receipt)?.unkeyed);
+        }
+        record.disclosures.unkeyed = unkeyed.into_iter().collect();
 
         let bytes = format!("{}\n", serde_json::json!(record)).into_bytes();
         if !own.ran && !store.seal_path(SealId::of(&bytes)).exists() {
@@ -182,7 +197,12 @@ impl Assembler {
             manifests.push((relative(&text.path, &layout.project.root), self.object(text.text.as_bytes())?));
         }
         let sources: Vec<stored::Source> = stored::each(layout.sources.raw.clone());
+        let mut locks = BTreeMap::new();
+        for (path, text) in &layout.recipes.files {
+            locks.insert(path.clone(), self.object(text.as_bytes())?);
+        }
         let shared = Shared {
+            locks,
             manifests,
             params: layout.pipeline.params.to_string().into(),
             sources: Rc::new(layout.sources.clone()),
@@ -343,7 +363,12 @@ fn judge_again(evidence: &Evidence) -> Result<Option<Decision>> {
     if inputs.iter().any(|node| !node.is_tree() && evidence.store.open_object(node).is_err()) {
         return Ok(None);
     }
-    let mut job = Job::new(task, Bound { files, probes, inputs }, "".as_ref(), &evidence.plan.sources);
+    let mut job = Job::new(
+        task,
+        Bound { files, probes, inputs, environment: None },
+        "".as_ref(),
+        &evidence.plan.sources,
+    );
     job.in_place.fill(None);
     judge(evidence.store, &job).map(Some)
 }

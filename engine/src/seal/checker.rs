@@ -8,16 +8,19 @@ use super::contents::Contents;
 use super::derive::{Manifests, Texts, manifests_name};
 use super::vouch::Voucher;
 use crate::bind::parts;
+use crate::environment::Recipe;
 use crate::judge::{Decision, Verdict, judge};
 use crate::manifest::Params;
 use crate::plan::{Action, Origin, TaskId};
 use crate::{Cause, Error, Project, Result};
 use foldhash::{HashMap, HashSet};
+use indexmap::IndexMap;
 use itertools::Itertools;
 use pipe_store::{Digest, Node};
 use rayon::prelude::*;
 use std::collections::hash_map::Entry;
 use std::path::Path;
+use std::sync::Arc;
 
 /// Which objects are hashed again.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,6 +36,10 @@ pub(crate) struct Checked {
     pub withheld: HashSet<Node>,
     /// What had to be taken on trust.
     pub notes: Vec<String>,
+    /// The profile that gives its plan, where its parameters alone do not.
+    pub profile: Option<String>,
+    /// What its lock files give, by name.
+    pub recipes: IndexMap<String, Arc<Recipe>>,
 }
 
 /// It keeps what seals share, so that many cost no more than each.
@@ -62,7 +69,7 @@ impl<'a> Checker<'a> {
             let error = if is_damage { error.caused_by(Cause::Damage) } else { error };
             error.about(format!("seal {}", seal.id.short()))
         };
-        let mut checked = Checked { withheld: self.hash(seal, depth).map_err(blame)?, notes: Vec::new() };
+        let mut checked = Checked { withheld: self.hash(seal, depth).map_err(blame)?, ..Checked::default() };
         check_results(seal, &mut checked).map_err(blame)?;
         seal.signatures().map_err(blame)?;
         for sealed in &seal.plan.tasks {
@@ -122,8 +129,10 @@ impl<'a> Checker<'a> {
             }
             Err(error) => return Err(error),
         };
+        checked.profile = profile.clone().flatten();
         match profile.and_then(|profile| self.manifests.get_mut(&(name, profile))) {
             Some((manifests, voucher)) if seal.record.format > 1 => {
+                checked.recipes = manifests.layout.recipes.by_name.clone();
                 voucher.check(seal, &manifests.layout, &mut checked.notes)
             }
             _ => super::vouch::check_format_1(seal, &mut checked.notes),

@@ -31,6 +31,7 @@ impl Seal {
             store.closure(node, &mut all).map(|()| to.extend(all.into_iter().filter(keeps)))
         };
         records.extend(self.record.manifests.iter().map(|(_, node)| *node).chain([self.record.plan]));
+        records.extend(self.record.environments.files.values());
         records.extend(self.record.sources.into_iter().chain(self.record.coverage));
         if let Some(coverage) = self.coverage()? {
             // They show that the files which an axis selected are among those frozen.

@@ -46,8 +46,15 @@ pub(super) fn manifests_name(seal: &Seal) -> Digest {
     let record = &seal.record;
     let sources = record.sources.unwrap_or(record.plan);
     let versions = versions(seal).into_iter().sorted().collect_vec();
-    let all =
-        json!([record.pipeline, record.manifests, record.aliases, &*seal.plan.params, sources, versions]);
+    let all = json!([
+        record.pipeline,
+        record.manifests,
+        record.aliases,
+        record.environments.files,
+        &*seal.plan.params,
+        sources,
+        versions
+    ]);
     Digest::of(all.to_string().as_bytes())
 }
 
@@ -93,6 +100,19 @@ impl Texts {
         Ok(Self { first: crate::paths::normalise(&root.join(first)), root, texts, aliases })
     }
 
+    /// The manifest that was run, from the project's folder.
+    pub fn first_path(&self) -> String {
+        crate::paths::relative(&self.first, &self.root)
+    }
+
+    /// Where the manifests put a `path` source under the sealed parameters, from the project's folder.
+    pub fn source_path(&self, seal: &Seal, name: &str) -> Option<String> {
+        let pipeline = self.pipeline(None, Params::Sealed(&seal.params().ok()?)).ok()?;
+        let source = crate::plan::source::resolve(&self.root, &pipeline, name, None).ok()?;
+        let crate::plan::Location::Path { path, .. } = source.place else { return None };
+        Some(path.to_string_lossy().into_owned())
+    }
+
     pub fn pipeline(&self, profile: Option<&str>, params: Params) -> Result<Pipeline> {
         Pipeline::load(Reader::of_seal(&self.root, &self.texts, &self.aliases), &self.first, profile, params)
     }
@@ -110,7 +130,11 @@ impl Manifests {
         let sources =
             seal.plan.sources.iter().map(|source| (source.name.clone(), source.place.clone())).collect();
         let project = Project { root: texts.root.clone(), ..project.clone() };
-        let layout = Layout::new(project, pipeline, Bindings { sources, versions: versions(seal) })?;
+        let layout = Layout::new(
+            project,
+            pipeline,
+            Bindings { sources, versions: versions(seal), locks: Some(seal.lock_files()?) },
+        )?;
         Ok(Self {
             params: layout.pipeline.params.to_string().into(),
             sources: Rc::new(layout.sources.clone()),
@@ -134,6 +158,8 @@ impl Manifests {
             return Ok(Some("the manifests that are read".to_owned()));
         } else if layout.pipeline.aliases.len() != record.aliases.len() {
             return Ok(Some("the links among the manifests".to_owned()));
+        } else if let Some(difference) = super::environments::difference(seal, &layout.recipes)? {
+            return Ok(Some(difference));
         }
         let name = axes_name(seal)?;
         let mut derivation = Derivation {

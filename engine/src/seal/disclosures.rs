@@ -46,6 +46,9 @@ pub struct Disclosures {
     /// The tasks that have also run since the freeze with other output from their probes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub varied_probes: Vec<String>,
+    /// The folders that its tasks could read and write, though no key covers them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unkeyed: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -86,6 +89,9 @@ impl Disclosures {
         lines.extend(
             self.freezes.iter().map(|other| format!("an earlier definition was frozen: {}", other.short())),
         );
+        for folder in &self.unkeyed {
+            lines.push(format!("a task could read and write the folder `{folder}`, which no key covers"));
+        }
         lines.extend(self.retractions.iter().cloned());
         for HoldoutUse { source, uses, seen, replaced } in &self.holdouts {
             lines.push(format!("uses of the holdout of `{source}`: {uses}"));

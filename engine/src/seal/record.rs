@@ -1,6 +1,7 @@
 //! A seal as it is stored. These types are released formats, as those of `stored` are.
 
 use super::disclosures::{Disclosures, Registration};
+use super::environments::SealedEnvironments;
 use super::plan::{SealedPlan, SealedTask};
 use crate::bind::Files;
 use crate::judge::{Decision, GateReport, Verdict};
@@ -45,6 +46,8 @@ pub(crate) struct Record {
     /// What the author's store held before a freeze. Only that store can tell.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub seen: Vec<Seen>,
+    #[serde(default, skip_serializing_if = "SealedEnvironments::is_empty")]
+    pub environments: SealedEnvironments,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -179,6 +182,7 @@ impl Record {
                 record.sources.or(record.coverage).is_none()
                     && record.aliases.is_empty()
                     && record.seen.is_empty()
+                    && record.environments.is_empty()
             }
             FORMAT => record.sources.is_some(),
             _ => false,

@@ -82,6 +82,10 @@ fn register(seal: &Seal, freeze: Option<&Freeze>, memory: Memory) -> Result<Regi
     evidence.register(freeze, memory)
 }
 
+fn unkeyed(seal: &Seal) -> Vec<String> {
+    seal.receipts.iter().flat_map(|receipt| &receipt.unkeyed).sorted().dedup().cloned().collect()
+}
+
 impl Voucher {
     pub fn check(&mut self, seal: &Seal, layout: &Layout, notes: &mut Vec<String>) -> Result<()> {
         let (record, mut freeze) = (&seal.record, stated_freeze(seal)?);
@@ -95,7 +99,8 @@ impl Voucher {
         }
         notes.extend(freeze.iter().filter(|freeze| is_old(seal, freeze)).map(|_| OLD_FREEZE.to_owned()));
         let stated: HashSet<&Seen> = record.seen.iter().collect();
-        let derived = register(seal, freeze.as_ref(), &mut |question| Ok(stated.contains(question)))?;
+        let mut derived = register(seal, freeze.as_ref(), &mut |question| Ok(stated.contains(question)))?;
+        derived.disclosures.unkeyed = unkeyed(seal);
         let [ours, theirs] =
             [&derived.disclosures, &record.disclosures].map(|disclosures| json!(disclosures));
         let mut fields =
@@ -206,6 +211,8 @@ pub(super) fn check_format_1(seal: &Seal, notes: &mut Vec<String>) -> Result<()>
         (stated.retractions.iter().sorted().eq(most.retractions.iter().sorted()), "`retractions`"),
         (counts_all && stated.holdouts.iter().all(names_uses), "`holdouts`"),
         (stated.preregistered.iter().all_unique(), "`preregistered`"),
+        (stated.unkeyed.is_empty() && unkeyed(seal).is_empty(), "`unkeyed`"),
+        (seal.plan.tasks.iter().all(|sealed| sealed.task.environment.is_none()), "its environments"),
         (
             [post_hoc_findings, dropped_findings, dropped_seals, varied_probes]
                 .iter()

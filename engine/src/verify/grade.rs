@@ -1,12 +1,13 @@
 //! Giving each task of a seal its inputs, and grading what its replay gives.
 
 use super::compare::Comparer;
+use super::environments::Surroundings;
 use super::{Grade, Replayed};
-use crate::bind::{follow, probe};
+use crate::bind::follow;
 use crate::execute::{Executor, Host, Job};
 use crate::judge::{Decision, judge};
-use crate::plan::{Action, Command, Link, Origin, Output, TaskId};
-use crate::seal::Seal;
+use crate::plan::{Action, Link, Origin, Output, TaskId};
+use crate::seal::{Checked, Seal};
 use crate::{Cause, Error, Project, Result};
 use foldhash::{HashMap, HashSet};
 use index_vec::{IndexVec, index_vec};
@@ -22,19 +23,26 @@ pub(super) struct Grader<'a> {
     /// What each task gave, for those that read it.
     outputs: IndexVec<TaskId, HashMap<String, Node>>,
     reports: IndexVec<TaskId, Option<Replayed>>,
-    probes: HashMap<Command, String>,
+    around: Surroundings<'a>,
     held: HashSet<Node>,
 }
 
 impl<'a> Grader<'a> {
-    pub fn new(project: &'a Project, seal: &'a Seal, host: Arc<Host>, end_to_end: bool) -> Result<Self> {
+    pub fn new(
+        project: &'a Project,
+        seal: &'a Seal,
+        checked: &'a Checked,
+        host: Arc<Host>,
+        end_to_end: bool,
+    ) -> Result<Self> {
         let count = seal.plan.tasks.len();
         let (outputs, reports) = (index_vec![HashMap::default(); count], index_vec![None; count]);
+        let around = Surroundings::new(seal, &checked.recipes, host.clone());
         let mut held = HashSet::default();
         for (whole, rest) in seal.holdouts()? {
             held.extend(seal.store.held_files(&whole, rest.as_ref())?);
         }
-        Ok(Self { project, seal, host, end_to_end, outputs, reports, probes: HashMap::default(), held })
+        Ok(Self { project, seal, host, end_to_end, outputs, reports, around, held })
     }
 
     pub fn into_reports(self) -> Vec<Replayed> {
@@ -86,7 +94,12 @@ impl<'a> Grader<'a> {
             }
             () if task.is_seal() => return self.judge(index, &job).map(|()| None),
             () => match executor.admit(task) {
-                Ok(()) => return Ok(Some(job)),
+                Ok(()) => match self.around.rebuild(index) {
+                    Ok(rebuilt) => {
+                        return Ok(Some(Job { environment: rebuilt.map(|it| it.environment), ..job }));
+                    }
+                    Err(error) => return self.grade(index, Err(error)).map(|()| None),
+                },
                 Err(error) => return self.grade(index, Err(Error::unstarted(error.full()))).map(|()| None),
             },
         };
@@ -155,18 +168,7 @@ impl<'a> Grader<'a> {
         let sealed = &self.seal.plan.tasks[index];
         let (task, notes) = (&sealed.task, self.surroundings(index)?);
         let mut report = Replayed { notes, ..Replayed::new(&task.name) };
-        let folder = Some(self.project.root.join(&task.folder))
-            .filter(|folder| folder.is_dir())
-            .unwrap_or_else(|| self.project.root.clone());
-        for (command, was) in task.probes.iter().zip(&sealed.probes) {
-            let run = || {
-                probe::run(command, &folder, &probe::settings(task)).unwrap_or_else(|error| error.to_string())
-            };
-            let now = self.probes.entry(command.clone()).or_insert_with(run);
-            report.notes.extend(
-                (now != was).then(|| format!("probe `{}`: {} → {}", command.text(), was.trim(), now.trim())),
-            );
-        }
+        report.notes.extend(self.around.notes(index));
         match outcome {
             Err(error) if !matches!(error.cause(), Cause::Failure | Cause::Damage) => return Err(error),
             Err(error) if error.is_unstarted() => {

@@ -1,13 +1,14 @@
 //! `pipe verify`: auditing a seal, replaying its tasks, and grading what they give.
 
 mod compare;
+mod environments;
 mod grade;
 mod replay;
 mod tensors;
 
 use crate::plan::Location;
 use crate::plan::source::given_path;
-use crate::seal::{Archive, Checked, Checker, Depth, Seal};
+use crate::seal::{Archive, Checker, Depth, Seal};
 use crate::{Cause, Error, Observer, Project, Result, Trust};
 use indexmap::IndexMap;
 use pipe_builtin::Backend;
@@ -130,7 +131,8 @@ impl Project {
         options: &VerifyOptions,
         observe: Observer,
     ) -> Result<Verified> {
-        let Checked { withheld, mut notes } = checker.check(&seal, Depth::Whole)?;
+        let checked = checker.check(&seal, Depth::Whole)?;
+        let mut notes = checked.notes.clone();
         let replays = !(options.no_replay || seal.thin && options.all);
         if replays || options.trust.signers.is_some() {
             options.trust.accept(&seal)?;
@@ -145,7 +147,7 @@ impl Project {
         notes.extend(report.retracted.clone());
         notes.extend(seal.thin.then(|| "only its records and gate inputs are here".to_owned()));
         move_sources(&mut seal, &options.sources)?;
-        let tasks = replay::replay(self, &seal, &withheld, replays, options, observe)?;
+        let tasks = replay::replay(self, &seal, &checked, replays, options, observe)?;
         let reproduced = tasks.iter().all(|task| task.differences.is_empty() && task.not_replayed.is_none());
         let stage = options.stage.clone().filter(|_| replays);
         let states = Some(report);

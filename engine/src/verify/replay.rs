@@ -8,7 +8,7 @@ use crate::language::suggest;
 use crate::linux::interrupt;
 use crate::plan::{Link, Location, Origin, Source, Task, Vertex};
 use crate::run::{Queue, Schedule};
-use crate::seal::Seal;
+use crate::seal::{Checked, Seal};
 use crate::{Cause, Error, Event, Observer, Project, Result, TaskStatus};
 use foldhash::HashSet;
 use pipe_store::{Node, Store};
@@ -18,7 +18,7 @@ use std::sync::Arc;
 pub(super) fn replay(
     project: &Project,
     seal: &Seal,
-    withheld: &HashSet<Node>,
+    checked: &Checked,
     replays: bool,
     options: &VerifyOptions,
     observe: Observer,
@@ -48,7 +48,7 @@ pub(super) fn replay(
     let mut replay = Replay {
         seal,
         queue: Queue::new(Box::new(Local::new(host.clone(), options.jobs)?), store, observe),
-        grader: Grader::new(project, seal, host, options.end_to_end)?,
+        grader: Grader::new(project, seal, checked, host, options.end_to_end)?,
         schedule: Schedule::default(),
         observe,
         ended: 0,
@@ -59,7 +59,7 @@ pub(super) fn replay(
         replay.schedule.add(Vertex::Task(id), links.filter_map(Link::task).map(Vertex::Task));
     }
     interrupt::catch();
-    if let Err(error) = replay.work(withheld, &is_chosen) {
+    if let Err(error) = replay.work(&checked.withheld, &is_chosen) {
         replay.queue.clear();
         while !replay.queue.is_empty() {
             replay.queue.turn()?;

@@ -24,6 +24,8 @@ pub const JOB_COMMAND: &str = "__job";
 pub struct Setting {
     pub project: PathBuf,
     pub store: PathBuf,
+    /// Where the driver built them.
+    pub environments: PathBuf,
     pub sources: index_vec::IndexVec<crate::plan::SourceId, Source>,
     pub device: Option<Backend>,
 }
@@ -124,11 +126,14 @@ fn work(builtins: Builtins, folder: &Path, index: &str) -> Result<()> {
 
     let project = Project { root: setting.project, store: setting.store, builtins, remote: None };
     let store = project.open(Access::Write)?;
-    let host = Host::new(&project, store.clone(), &setting.sources, device)?;
+    let mut host = Host::new(&project, store.clone(), &setting.sources, device)?;
+    host.environments.folder = setting.environments;
     let began = Instant::now();
     let pause = || std::thread::sleep(Duration::from_millis(200));
     let lacks = |node| !store.has_whole(node).unwrap_or(true);
-    while job.stored_inputs().chain(job.bound.files.iter().map(|(_, node)| node)).any(lacks)
+    let lacks_environment = || job.environment.iter().any(|it| host.environments.find(it).is_none());
+    while (job.stored_inputs().chain(job.bound.files.iter().map(|(_, node)| node)).any(lacks)
+        || lacks_environment())
         && began.elapsed() < super::LAG
     {
         pause();

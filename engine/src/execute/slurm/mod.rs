@@ -86,6 +86,7 @@ impl Slurm {
             setting: Setting {
                 project: host.project.clone(),
                 store,
+                environments: host.environments.folder.clone(),
                 sources: sources.to_vec(),
                 device: options.device,
             },
@@ -146,6 +147,9 @@ impl Slurm {
                 self.watched.push(Watched { ticket, slot, silent: None });
             } else if let Err(error) = self.host.store.fetch(ticket.job.stored_inputs()) {
                 ended.push((ticket.number, Err(error.into())));
+            } else if let Err(error) = self.host.built(&ticket.job) {
+                // The driver builds, since nodes are often offline.
+                ended.push((ticket.number, Err(error)));
             } else {
                 let on_cuda = ticket.job.task.is_tensor() && self.options.device == Some(Backend::Cuda);
                 let mut request = commands::request(&ticket.job.task, self.options.jobs, on_cuda.into());

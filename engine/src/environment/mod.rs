@@ -1,0 +1,24 @@
+//! Environments: the packages or the image that a task runs in.
+//!
+//! A [`Recipe`] is a declaration with its lock files, and reading one needs no tool. For a [`Machine`] it
+//! gives an [`Environment`], whose text joins the key. The [`Cache`] has the real tool build that, and
+//! checks that the tool installed what the key says.
+
+mod activate;
+mod cache;
+pub(crate) mod container;
+mod contents;
+mod install;
+mod installed;
+mod lock;
+mod machine;
+mod python;
+mod recipe;
+mod tool;
+pub(crate) mod undeclared;
+
+pub(crate) use activate::{Top, Variables};
+pub(crate) use cache::{Built, Cache};
+pub(crate) use contents::{Environment, PART, changes};
+pub(crate) use machine::Machine;
+pub(crate) use recipe::{Declaration, Kind, Recipe};
