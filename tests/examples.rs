@@ -100,7 +100,7 @@ fn a_uv_project_seals_and_a_stranger_replays_it() {
     let project = Project::copied("examples/tickets");
     assert_eq!(project.sh("uv lock; pipe run pipeline.toml --json").ok().tasks("ran").len(), 6);
     project.sh("head -c 4 outputs/pipeline/plot/recall.pdf").ok().says("%PDF");
-    let stranger = "pipe export -o $OUTSIDE/seal.tar >&2; cd $OUTSIDE; pipe verify seal.tar --json";
+    let stranger = "pipe export -o $OUTSIDE/seal.tar >&2; cd $OUTSIDE; pipe verify seal.tar --trust --json";
     assert_eq!(project.sh(stranger).ok().grades(), ["identical"]);
     project.edit("src/tickets/plot.py", "0.6", "0.5");
     assert_eq!(project.pipe("run pipeline.toml --json").ok().tasks("ran"), ["plot", "decision"]);

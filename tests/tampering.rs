@@ -50,6 +50,9 @@ stage.score.retries = 1
 fn rich() -> (Project, Bundle) {
     let project = Project::new(MANIFEST);
     project.write("stages.toml", INCLUDED).write("settings/a", "one\n").write("settings/b", "other\n");
+    project
+        .write(".venv/pyvenv.cfg", "")
+        .write(".venv/lib/python3.12/site-packages/lib-1.dist-info/METADATA", "");
     project.write("data/train/a", "1\n").write("data/test/a", "2\n");
     project.write("score.sh", r#"echo "{\"n\": $(($(cat "$1") + $(cat "$2") + OFFSET))}""#);
     let earlier = project.pipe("freeze p.toml --set least=1 --json").ok().json();
@@ -221,6 +224,30 @@ fn each_changed_field_is_damage_or_is_listed() {
     let (by_chance, exactly) =
         listed("What nothing vouches for").into_iter().partition(|field| field.ends_with(".previous"));
     hold_to_list(&unnoticed(&project, &bundle, &edits), &exactly, &by_chance);
+}
+
+#[test]
+#[ignore = "needs uv"]
+fn an_environment_adds_no_field_that_can_be_changed() {
+    let (project, _index) = crate::environments::locked("echo 1");
+    project.edit("p.toml", "[stage.s]", "[stage.s]\nunkeyed = ['cache']");
+    project.sh("pipe freeze p.toml; pipe run p.toml; pipe export -o b.tar").ok();
+    let bundle = Bundle::read(&project.root.join("b.tar"));
+    let mut edits = record_edits(&bundle);
+    let lock = bundle.find(text(&seal_of(&bundle)["environments"]["files"]["uv.lock"])).unwrap();
+    let text = bundle.members[lock].text.replace("\"1.0\"", "\"1.1\"");
+    edits.push(Edit {
+        field: "lock".to_owned(),
+        how: "to another version".to_owned(),
+        place: lock,
+        text,
+        object: None,
+    });
+    hold_to_list(
+        &unnoticed(&project, &bundle, &edits),
+        &listed("With an environment"),
+        &listed("What nothing vouches for"),
+    );
 }
 
 #[test]

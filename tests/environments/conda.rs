@@ -75,8 +75,8 @@ fn pixi_installs_from_pypi_and_leaves_the_projects_own_package_out() {
     project.write("map.json", "{}").write("pyproject.toml", "[project]\nname = 'own'\nversion = '1'\n\
         dependencies = ['six==1.16.0']\nscripts.hello = 'own:main'\n\
         [build-system]\nrequires = ['hatchling']\nbuild-backend = 'hatchling.build'\n\
-        [tool.pixi]\nworkspace = { channels = ['conda-forge'], platforms = ['linux-64'], conda-pypi-map.conda-forge = 'map.json' }\n\
-        dependencies.python = '3.12.*'\npypi-dependencies.own = { path = '.', editable = true }\ntasks.greet = 'hello'\n");
+        [tool.pixi.workspace]\nchannels = ['conda-forge']\nplatforms = ['linux-64']\nconda-pypi-map.conda-forge = 'map.json'\n\
+        [tool.pixi]\ndependencies.python = '3.12.*'\npypi-dependencies.own = { path = '.', editable = true }\ntasks.greet = 'hello'\n");
     project.write("src/own/__init__.py", "import six\ndef main(): print(six.__version__)\n");
     project.edit("p.toml", "[stage.s]", "[stage.s]\nfiles = ['src', 'pyproject.toml']").sh("pixi lock").ok();
     project.ran("");

@@ -5,6 +5,8 @@ mod images;
 mod undeclared;
 mod uv;
 
+pub use uv::locked;
+
 use crate::project::*;
 
 /// A task that writes what `command` prints, and a seal on it. `declaration` is the environment's table.
@@ -48,7 +50,7 @@ fn assert_travels(project: &Project) {
     project.pipe("export -o $OUTSIDE/seal.tar").ok();
     let in_empty = "mkdir $OUTSIDE/empty; cd $OUTSIDE/empty; export UV_CACHE_DIR=$OUTSIDE/new APPTAINER_CACHEDIR=$OUTSIDE/new";
     assert_eq!(
-        project.sh(&format!("{in_empty}; pipe verify ../seal.tar --json")).ok().grades(),
+        project.sh(&format!("{in_empty}; pipe verify ../seal.tar --trust --json")).ok().grades(),
         ["identical"]
     );
     without_tools(project, "check p.toml --seal $OUTSIDE/seal.tar --store $OUTSIDE/none").ok();

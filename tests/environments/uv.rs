@@ -6,7 +6,7 @@ const IMPORT: &str = "python -c 'import lib; print(lib.VERSION)'";
 const ENVIRONMENTS: &str = ".pipe/cache/environments";
 
 /// A locked project that needs `lib` 1.0, and its index.
-pub(super) fn locked(command: &str) -> (Project, Running) {
+pub fn locked(command: &str) -> (Project, Running) {
     let project = project("uv = 'uv.lock'", command);
     let (index, address) = serve(&project, "index");
     let cache = project.outside.join("uv");
@@ -119,9 +119,7 @@ fn a_task_can_change_no_environment_wherever_it_lies() {
         assert_eq!(output(&project), "1.0", "{isolation} {place}");
     }
     // What is changed from outside is noticed, and built again.
-    project
-        .sh(&format!("pipe gc; pipe run p.toml; rm -r {ENVIRONMENTS}/*/env/lib/*/*/lib[-.]*; pipe verify"))
-        .ok();
+    project.sh(&format!("pipe verify; rm -r {ENVIRONMENTS}/*/env/lib/*/*/lib[-.]*; pipe verify")).ok();
 }
 
 #[test]

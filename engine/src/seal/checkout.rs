@@ -211,7 +211,7 @@ impl Writer<'_> {
             _ => match toml::Value::try_from(sealed) {
                 Ok(typed) => self.arguments.push(format!("--set={name}={typed}")),
                 Err(_) => {
-                    drop(self.notes.insert(format!("`--set` cannot give `{name}` its value, {sealed}")))
+                    self.notes.insert(format!("`--set` cannot give `{name}` its value, {sealed}"));
                 }
             },
         }
