@@ -6,7 +6,7 @@ mod ci;
 mod commands;
 mod escape;
 mod init;
-#[cfg(all(test, feature = "scene"))]
+#[cfg(test)]
 mod manual;
 mod output;
 mod progress;
