@@ -41,6 +41,7 @@ pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
                 device: machine.device(),
                 outputs,
                 slurm: (executor == Executor::Slurm).then_some(slurm_arg),
+                arguments: std::env::args_os().skip(1).map(|word| word.to_string_lossy().into()).collect(),
             };
             if rehearse.is_empty() {
                 ran(project.run(&pipeline.request(), &options, observe)?)

@@ -17,6 +17,7 @@ mod exchange;
 mod execute;
 #[cfg(test)]
 mod fuzz;
+mod history;
 mod inspect;
 mod judge;
 mod language;
@@ -28,6 +29,7 @@ mod plan;
 mod project;
 mod report;
 mod request;
+mod results;
 mod run;
 mod seal;
 mod stored;
@@ -47,6 +49,9 @@ pub use judge::{GateReport, Verdict};
 pub use manifest::Overrides;
 pub use project::{Builtins, Project};
 pub use request::{Request, RunOptions};
+pub use results::{
+    Cell, Column, CurveFile, Curves, Datum, Heading, Query, Results, Role, Row, RowOutput, RowStatus, Sheet,
+};
 pub use run::{Check, Rehearsal, RunReport, Standing, Status, TaskReport};
 pub use seal::{Checkout, Export, Registration, SealReport, Trust};
 pub use upkeep::{Collect, Inspection};

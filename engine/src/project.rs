@@ -64,6 +64,37 @@ impl Project {
         self.open(if self.store.join("format").exists() { Access::Write } else { Access::Read })
     }
 
+    /// A manifest's path from the project's folder.
+    pub(crate) fn manifest_name(&self, file: &Path) -> Result<String> {
+        let path = self.manifest(file)?;
+        let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+        let path = folder.canonicalize().at("find", &path)?.join(path.file_name().unwrap_or_default());
+        Ok(crate::paths::relative(&path, &self.root))
+    }
+
+    /// The TOML files in the current folder and near the top of the project, whether manifests or not.
+    pub(crate) fn manifests_below(&self, store: &Path) -> Vec<PathBuf> {
+        /// A folder with more entries holds data.
+        const MOST_ENTRIES: usize = 500;
+        const DEPTH: usize = 3;
+        let mut found = Vec::new();
+        let mut folders = vec![(self.root.clone(), 0), (std::env::current_dir().unwrap_or_default(), DEPTH)];
+        while let Some((folder, depth)) = folders.pop() {
+            let most = if depth == 0 { usize::MAX } else { MOST_ENTRIES };
+            for path in folder.read_dir().into_iter().flatten().flatten().take(most).map(|entry| entry.path())
+            {
+                let name = path.file_name().unwrap_or_default().to_string_lossy();
+                let is_generated = name.starts_with('.') || name == crate::paths::OUTPUTS || path == store;
+                if name.ends_with(".toml") && !found.contains(&path) {
+                    found.push(path);
+                } else if depth < DEPTH && !is_generated && path.is_dir() {
+                    folders.push((path, depth + 1));
+                }
+            }
+        }
+        found
+    }
+
     /// Looks for a manifest in the current folder, then in the project's `pipelines/`.
     pub(crate) fn manifest(&self, file: &Path) -> Result<PathBuf> {
         let folders = [PathBuf::new(), self.root.join("pipelines")];

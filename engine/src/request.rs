@@ -27,4 +27,6 @@ pub struct RunOptions {
     pub outputs: Option<PathBuf>,
     /// With some, even none at all, tasks go to Slurm with these extra arguments for `sbatch`.
     pub slurm: Option<Vec<String>>,
+    /// The command line, for the record of the run.
+    pub arguments: Vec<String>,
 }

@@ -83,6 +83,18 @@ identity!(
     ""
 );
 
+identity!(
+    /// The hash of the first line of a run's record.
+    RunId,
+    ""
+);
+
+impl Key {
+    pub fn bytes(&self) -> &[u8; 32] {
+        &self.0
+    }
+}
+
 macro_rules! hash_of_bytes {
     ($($name:ident),*) => {$(
         impl $name {
@@ -92,7 +104,7 @@ macro_rules! hash_of_bytes {
         }
     )*};
 }
-hash_of_bytes!(Digest, ReceiptId, SealId);
+hash_of_bytes!(Digest, ReceiptId, RunId, SealId);
 
 /// Quicker to make than BLAKE3's own `to_hex`, which shows in a run that has nothing to do.
 struct Hex([u8; 64]);

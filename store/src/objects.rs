@@ -49,7 +49,8 @@ pub(crate) fn protect(node: &Node, file: &File) -> io::Result<()> {
 }
 
 impl Store {
-    pub(crate) fn object_path(&self, node: &Node) -> PathBuf {
+    /// Where the object lies once it is committed.
+    pub fn object_path(&self, node: &Node) -> PathBuf {
         let hex = &*node.digest.hex();
         let mut path = self.path(&["objects", &hex[..2], hex]);
         if node.kind == Kind::Executable {

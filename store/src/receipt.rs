@@ -3,7 +3,7 @@
 use crate::commit::Recorded;
 use crate::layout::lock;
 use crate::objects::{bears_stamp, stamp};
-use crate::{AtPath, Digest, Error, Key, Node, Part, ReceiptId, Result, Store};
+use crate::{AtPath, Digest, Error, Key, Node, Part, ReceiptId, Result, Shortcut, Store};
 use indexmap::IndexMap;
 use memchr::memmem::Finder;
 use rustix::fs::{AtFlags, Mode, OFlags};
@@ -17,6 +17,9 @@ use std::sync::LazyLock;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Receipt {
     pub key: Key,
+    /// Before the outputs, so that [`outcome_of`] cannot miss them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shortcuts: Vec<Shortcut>,
     pub outputs: IndexMap<String, Node>,
     /// The name that the task had.
     pub task: String,
@@ -57,7 +60,12 @@ impl Receipt {
     pub fn outcome(&self, id: ReceiptId) -> Outcome {
         let found = matches!(&self.packages, Some(Packages::Found(packages)) if !packages.is_empty());
         let outputs = self.outputs.clone().into_iter().collect();
-        Outcome { receipt: id, outputs, saw_unkeyed: found || !self.unkeyed.is_empty() }
+        Outcome {
+            receipt: id,
+            outputs,
+            saw_unkeyed: found || !self.unkeyed.is_empty(),
+            shortcuts: self.shortcuts.clone(),
+        }
     }
 }
 
@@ -77,6 +85,7 @@ pub struct Outcome {
     pub outputs: Vec<(String, Node)>,
     /// False where the receipt lists no folder and no package that its key does not cover.
     pub saw_unkeyed: bool,
+    pub shortcuts: Vec<Shortcut>,
 }
 
 impl Outcome {
@@ -85,15 +94,18 @@ impl Outcome {
     }
 }
 
-/// The outputs, if this is a receipt of `key`. `pipe` writes those two first, and then the rest is left
+/// `None` unless this is a receipt of `key`. `pipe` writes that and the outputs first, and then the rest is left
 /// for [`Store::parse_receipt`]: the id shows any damage there.
-fn outputs_of(key: Key, bytes: &[u8]) -> Option<Vec<(String, Node)>> {
+fn outcome_of(key: Key, id: ReceiptId, bytes: &[u8]) -> Option<Outcome> {
     let start = [b"{\"key\":\"", key.hex().as_bytes(), b"\",\"outputs\":"].concat();
-    let outputs = match bytes.strip_prefix(&start[..]) {
-        Some(rest) => IndexMap::deserialize(&mut serde_json::Deserializer::from_slice(rest)).ok()?,
-        None => serde_json::from_slice::<Receipt>(bytes).ok().filter(|receipt| receipt.key == key)?.outputs,
+    let Some(rest) = bytes.strip_prefix(&start[..]) else {
+        let receipt = serde_json::from_slice::<Receipt>(bytes).ok().filter(|receipt| receipt.key == key)?;
+        return Some(receipt.outcome(id));
     };
-    Some(outputs.into_iter().collect())
+    let outputs: IndexMap<_, _> =
+        IndexMap::deserialize(&mut serde_json::Deserializer::from_slice(rest)).ok()?;
+    let outputs = outputs.into_iter().collect();
+    Some(Outcome { receipt: id, outputs, saw_unkeyed: saw_unkeyed(bytes), shortcuts: Vec::new() })
 }
 
 impl Store {
@@ -136,10 +148,8 @@ impl Store {
         // Its other name holds its id. While the two are one file, its mtime says as much, and sooner.
         let recorded =
             stat.st_nlink == 2 && bears_stamp(Digest(receipt.0), &stat) || self.has_receipt(key, receipt);
-        match outputs_of(key, &bytes) {
-            Some(outputs) if recorded => {
-                Ok(Some(Outcome { receipt, outputs, saw_unkeyed: saw_unkeyed(&bytes) }))
-            }
+        match outcome_of(key, receipt, &bytes) {
+            Some(outcome) if recorded => Ok(Some(outcome)),
             _ => {
                 // The two names are one file, so the other is damaged too.
                 for (key, id) in self.receipts(&key.hex())? {
@@ -195,7 +205,8 @@ impl Store {
 
     pub(crate) fn fanned(&self, folder: &str, prefix: &str) -> Result<Vec<String>> {
         let mut names = Vec::new();
-        for fan in self.names(&[folder])? {
+        let fan = prefix.get(..2).filter(|fan| fan.bytes().all(|digit| digit.is_ascii_hexdigit()));
+        for fan in fan.map_or_else(|| self.names(&[folder]), |fan| Ok(vec![fan.to_owned()]))? {
             if fan.starts_with(prefix) || prefix.starts_with(&fan) {
                 names
                     .extend(self.names(&[folder, &fan])?.into_iter().filter(|name| name.starts_with(prefix)));

@@ -56,6 +56,7 @@ pub(super) fn attempt(host: &Host, job: &Job, lease: &Lease) -> Result<Finished>
     };
     let receipt = Receipt {
         key: job.key,
+        shortcuts: Vec::new(),
         outputs: products.outputs.iter().map(|(name, scanned)| (name.clone(), scanned.node)).collect(),
         task: task.name.clone(),
         parts: parts(task, &job.bound),

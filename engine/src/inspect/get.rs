@@ -13,7 +13,15 @@ impl Project {
     /// Cells that a reference gathers go in a folder, each under its label. Holdouts are left out.
     pub fn get(&self, seal: &str, reference: &str, destination: &Path) -> Result<()> {
         draft::check_absent(destination)?;
-        let seal = self.seal(Some(seal), Access::Read)?;
+        let seal = match self.seal(Some(seal), Access::Read) {
+            Err(error)
+                if error.cause() == crate::Cause::Usage
+                    && self.get_result(seal, reference, destination)? =>
+            {
+                return Ok(());
+            }
+            other => other?,
+        };
         let reference =
             Reference::parse(reference).map_err(|why| Error::usage(format!("`{reference}`: {why}")))?;
         let (mut gathered, mut single) = (Tree::default(), None);

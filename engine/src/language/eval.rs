@@ -49,6 +49,11 @@ impl Expr {
     pub fn eval(&self, text: &str, scope: &Scope) -> Result<Value, ExprError> {
         Eval { text, scope }.strict(self)
     }
+
+    /// As [`Expr::eval`], but the value itself may be null or not finite. It is for showing, never for a verdict.
+    pub fn eval_lax(&self, text: &str, scope: &Scope) -> Result<Value, ExprError> {
+        Eval { text, scope }.lax(self)
+    }
 }
 
 struct Eval<'a> {

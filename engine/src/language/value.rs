@@ -74,6 +74,30 @@ impl Value {
         }
     }
 
+    /// The inverse of [`Value::leaves`], from each leaf as JSON.
+    pub fn from_leaves(leaves: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> Self {
+        let mut table = Table::default();
+        for (path, json) in leaves {
+            let leaf = Self::parse_json(json.as_ref().as_bytes()).unwrap_or(Self::Null);
+            Self::put_leaf(&mut table, path.as_ref(), leaf);
+        }
+        Self::table(table)
+    }
+
+    /// Where a step of the dotted `path` is taken, or is no plain name, the rest stays one key.
+    pub fn put_leaf(mut table: &mut Table, mut path: &str, leaf: Value) {
+        for _ in 0..32 {
+            let Some((step, rest)) = path.split_once('.') else { break };
+            if step.contains('[') || table.get(step).is_some_and(|taken| !matches!(taken, Self::Table(_))) {
+                break;
+            }
+            let inner = table.entry(step.to_owned()).or_insert_with(|| Self::table(Table::default()));
+            let Self::Table(inner) = inner else { return };
+            (table, path) = (Arc::make_mut(inner), rest);
+        }
+        table.insert(path.to_owned(), leaf);
+    }
+
     /// Strict JSON, in which a non-finite number is the text that Python writes for it. So is an integer
     /// that neither 64 bits nor a float can hold.
     pub fn to_json(&self) -> serde_json::Value {

@@ -95,6 +95,41 @@ pub(crate) fn stage(layout: &Layout, stage: StageId) -> Result<Written, Manifest
     Ok(written)
 }
 
+/// A stage less its parameters and axes.
+#[derive(Default)]
+pub(crate) struct Shape {
+    pub text: String,
+    /// The parameters that say where its sources lie, each as JSON.
+    pub source_params: Vec<(String, String)>,
+}
+
+pub(crate) fn shape(layout: &Layout, id: StageId) -> Result<Shape, ManifestError> {
+    let (declared, mut shape) = (layout.declared(Named::Stage(id)), Shape::default());
+    let is_code = |key: &&StageKey| {
+        key.defines != Defines::Nothing && !["matrix", "after", "replay"].contains(&key.name)
+    };
+    for key in StageKey::ALL.iter().filter(is_code) {
+        layers(declared, key.name)
+            .for_each(|item| shape.text += &format!("{} {}\n", key.name, item.literal()));
+    }
+    for source in stage(layout, id)?.reads.into_iter().filter(|named| matches!(named, Named::Source(_))) {
+        let (source, mut strings) = (layout.declared(source), Vec::new());
+        let places = ["path", "stage", "url", "git", "rev"].iter().filter_map(|key| source.item.get(key));
+        places.for_each(|place| place.strings(&mut |item, _| strings.push(item)));
+        for item in strings {
+            for path in
+                item.render(|template| Ok(template.paths()))?.iter().filter(|path| path.root == "params")
+            {
+                let Some(value) = param(&source.namespace.params, &path.keys) else { continue };
+                let mut add =
+                    |name: &str, leaf: &Value| shape.source_params.push((name.to_owned(), leaf.to_string()));
+                value.leaves(&path.keys.join("."), &mut add);
+            }
+        }
+    }
+    Ok(shape)
+}
+
 /// The gates of a seal, by name.
 pub(crate) fn gates(layout: &Layout, stage: StageId) -> Result<Vec<WrittenGate>, ManifestError> {
     let (declared, scopes) = (layout.declared(Named::Stage(stage)), scopes(layout, stage));

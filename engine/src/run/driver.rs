@@ -3,6 +3,7 @@
 use super::record::Recorder;
 use super::report::task_reports;
 use super::results::{Results, Sealing};
+use super::scribe::Scribe;
 use super::states::State;
 use super::walk::{Turn, Walk};
 use super::{Queue, Rehearsal, RunReport};
@@ -63,6 +64,7 @@ impl Project {
         };
         let mut walk = Walk::new(plan, store.clone(), permit, Results::stored(), sealing)?;
         let recorder = Recorder::new(&walk, outputs)?;
+        let scribe = Scribe::new(&walk, &options.arguments);
         let executor = walk.begin(&request.targets).and_then(|()| -> Result<Box<dyn Executor>> {
             Ok(match options.slurm {
                 Some(_) => Box::new(Slurm::new(host, &walk.plan.layout.sources, options)?),
@@ -74,6 +76,7 @@ impl Project {
             walk,
             queue: Queue::new(executor, store, observe),
             recorder,
+            scribe,
             targets: &request.targets,
             options,
             observe,
@@ -90,6 +93,7 @@ struct Driver<'a> {
     walk: Walk,
     queue: Queue<'a>,
     recorder: Recorder,
+    scribe: Scribe,
     targets: &'a [String],
     options: &'a RunOptions,
     observe: Observer<'a>,
@@ -118,12 +122,13 @@ impl Driver<'_> {
         {
             self.fail(error);
         }
-        let Self { walk, mut errors, .. } = self;
+        let Self { mut walk, mut errors, mut scribe, .. } = self;
         errors.extend(
             interrupt::is_raised()
                 .then(|| Error::new(Cause::Interrupted, "interrupted; finished tasks are kept")),
         );
         let error = errors.into_iter().min_by_key(Error::cause);
+        scribe.end(&mut walk, error.as_ref());
         let run = RunReport { tasks: task_reports(&walk), seals: walk.sealing.seals().to_vec(), error };
         let rehearsed = walk.sealing.rehearsed().to_vec();
         walk.abandon();
@@ -166,6 +171,7 @@ impl Driver<'_> {
         let Some(&Finished { key, ran, .. }) = self.walk.states().finished(id) else { return Ok(()) };
         self.end(Vertex::Task(id), if ran { TaskStatus::Ran } else { TaskStatus::Refused });
         if ran {
+            self.scribe.ran(self.walk.plan.name(Vertex::Task(id)), key);
             return Ok(());
         }
         self.recorder.note(key, []);
@@ -218,6 +224,7 @@ impl Driver<'_> {
         if let Err(error) = self.admit_task(vertex, &job.task) {
             return self.fail_task(vertex, error);
         }
+        self.scribe.due(&mut self.walk, id, job.key);
         match self.twins.entry(job.key) {
             Entry::Occupied(mut twins) => twins.get_mut().push(id),
             Entry::Vacant(twins) => {
@@ -249,6 +256,7 @@ impl Driver<'_> {
 
     fn step(&mut self) -> Result<()> {
         self.recorder.flush(&self.walk)?;
+        self.scribe.flush(&self.walk);
         for (id, job, performed) in self.queue.turn()? {
             self.finish(id, &job, performed);
         }
@@ -283,6 +291,7 @@ impl Driver<'_> {
 
     fn fail_task(&mut self, vertex: Vertex, error: Error) {
         self.walk.fail(vertex);
+        self.scribe.failed(&self.walk, vertex, self.queue.started(vertex), &error);
         self.fail(error);
         self.end(vertex, TaskStatus::Failed);
     }

@@ -2,9 +2,12 @@
 
 mod bundles;
 mod check;
+mod describe;
 mod driver;
 mod freeze;
+mod git;
 mod held;
+mod listed;
 mod name;
 mod packages;
 mod queue;
@@ -12,6 +15,7 @@ mod record;
 mod report;
 mod results;
 mod schedule;
+mod scribe;
 mod shell;
 mod states;
 mod status;

@@ -1,7 +1,7 @@
 //! The jobs that wait for room or are running: which starts next, and how far each has come.
 
 use crate::execute::{Executor, Job, Offer, PROGRESS, Performed};
-use crate::plan::{PRIVATE, Resources, TaskId};
+use crate::plan::{PRIVATE, Resources, TaskId, Vertex};
 use crate::{Event, Observer, Result};
 use foldhash::HashMap;
 use indexmap::IndexMap;
@@ -9,7 +9,7 @@ use pipe_store::Store;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 const GLANCE: Duration = Duration::from_millis(100);
 /// How long a task runs before it is worth saying where to follow it.
@@ -30,6 +30,8 @@ pub(crate) struct Queue<'a> {
     locked: Vec<Rank>,
     /// When each started, and whether it has been said to last.
     running: HashMap<TaskId, (Instant, bool)>,
+    /// When each job that has just ended had started.
+    ended: HashMap<Vertex, SystemTime>,
     glanced: Instant,
 }
 
@@ -43,6 +45,7 @@ impl<'a> Queue<'a> {
             waiting: IndexMap::new(),
             locked: Vec::new(),
             running: HashMap::default(),
+            ended: HashMap::default(),
             glanced: Instant::now(),
         }
     }
@@ -62,6 +65,11 @@ impl<'a> Queue<'a> {
         self.jobs.is_empty()
     }
 
+    /// Of a job that the last turn gave.
+    pub fn started(&self, task: Vertex) -> Option<SystemTime> {
+        self.ended.get(&task).copied()
+    }
+
     /// Drops every job that has not started.
     pub fn clear(&mut self) {
         self.jobs.retain(|number, _| self.running.contains_key(number));
@@ -79,8 +87,11 @@ impl<'a> Queue<'a> {
         }
         self.start()?;
         let mut ended = Vec::new();
+        self.ended.clear();
         for (number, performed) in self.executor.wait()? {
-            self.running.remove(&number);
+            if let Some((since, _)) = self.running.remove(&number) {
+                self.ended.insert(Vertex::Task(number), SystemTime::now() - since.elapsed());
+            }
             ended.extend(self.jobs.remove(&number).map(|job| (number, job, performed)));
         }
         Ok(ended)

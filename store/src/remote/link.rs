@@ -120,6 +120,7 @@ impl Store {
                 self.publish(&self.path(&[folder, name]), &self.record_bytes(folder, name)?, true)?;
             }
         }
+        link.remote.runtime.block_on(self.take_history(&link.remote))?;
         Ok((new, seals))
     }
 }

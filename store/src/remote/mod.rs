@@ -5,6 +5,7 @@
 
 mod connect;
 mod download;
+mod history;
 mod link;
 mod upload;
 

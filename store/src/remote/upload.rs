@@ -70,6 +70,7 @@ impl Store {
         .await?;
         records("seals", shipment.seals.iter().map(|id| id.hex().to_string()).collect()).await?;
         records("signatures", self.names(&["signatures"])?).await?;
+        self.send_history(remote).await?;
         Ok(Tally { files: wanted.len() as u64, bytes: total })
     }
 }

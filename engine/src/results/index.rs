@@ -1,0 +1,172 @@
+//! A cache of what a row needs from each receipt and its small JSON outputs.
+//!
+//! An entry follows from its receipt's id alone, so it cannot go stale. Which receipts are results is read
+//! from the store each time. Each machine has its own files, one for each first byte of a key.
+
+use super::curves::extension;
+use super::events::is_event_file;
+use crate::Result;
+use crate::language::Value;
+use crate::linux::machine;
+use foldhash::HashMap;
+use itertools::Itertools;
+use pipe_store::{Digest, Entry, Key, Node, Receipt, ReceiptId, Store};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+/// The largest output whose text is kept.
+const SMALL: u64 = 16 << 10;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Facts {
+    pub id: ReceiptId,
+    pub task: String,
+    pub started: String,
+    pub seconds: f64,
+    pub is_accepted: bool,
+    pub outputs: Vec<OutputFacts>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct OutputFacts {
+    pub name: String,
+    pub path: String,
+    pub node: Node,
+    /// Its text, if it is small and is JSON.
+    pub json: Option<Box<str>>,
+    /// Whether it is JSON Lines, though its name does not say so.
+    pub is_lines: bool,
+    /// The event files in a folder.
+    pub events: Vec<(String, Node)>,
+}
+
+pub(crate) fn folder(store: &Store) -> PathBuf {
+    store.root().join("cache/results")
+}
+
+/// The result of each key, retracted or not.
+pub(super) fn results(store: &Store, notes: &mut Vec<String>) -> Result<HashMap<Key, Facts>> {
+    let folder = folder(store).join(crate::paths::escape(&machine::host())).join("1");
+    let shards = (0..=u8::MAX).into_par_iter().map(|byte| shard(store, &folder, &format!("{byte:02x}")));
+    let shards: Vec<Shard> = shards.collect::<Result<_>>()?;
+    let mut all = HashMap::default();
+    all.reserve(shards.iter().map(|shard| shard.results.len()).sum());
+    for shard in shards {
+        all.extend(shard.results);
+        notes.extend(shard.notes);
+    }
+    Ok(all)
+}
+
+#[derive(Default)]
+struct Shard {
+    results: Vec<(Key, Facts)>,
+    notes: Vec<String>,
+}
+
+fn shard(store: &Store, folder: &Path, prefix: &str) -> Result<Shard> {
+    let (receipts, mut shard) = (store.receipts(prefix)?, Shard::default());
+    if receipts.is_empty() {
+        return Ok(shard);
+    }
+    let path = folder.join(prefix);
+    let mut cached: HashMap<ReceiptId, Facts> =
+        load(&path).unwrap_or_default().into_iter().map(|facts| (facts.id, facts)).collect();
+    let (mut has_grown, mut unsure) = (false, Vec::new());
+    for of_key in receipts.chunk_by(|a, b| a.0 == b.0) {
+        let (key, first) = of_key[0];
+        let mut find = || -> Result<Option<Facts>> {
+            // Only a result is cached, and it stays one until its key has another receipt.
+            if of_key.len() == 1 && cached.contains_key(&first) {
+                return Ok(cached.remove(&first));
+            }
+            let Some(id) = store.outcome(key)?.map(|outcome| outcome.receipt) else { return Ok(None) };
+            if cached.contains_key(&id) {
+                return Ok(cached.remove(&id));
+            }
+            let (facts, is_whole) = Facts::read(store, id, store.receipt(key, id)?);
+            has_grown |= is_whole;
+            unsure.extend((!is_whole).then_some(id));
+            Ok(Some(facts))
+        };
+        match find() {
+            Ok(facts) => shard.results.extend(facts.map(|facts| (key, facts))),
+            Err(error) => shard.notes.push(error.to_string()),
+        }
+    }
+    if has_grown {
+        let sure = shard.results.iter().map(|(_, facts)| facts).filter(|facts| !unsure.contains(&facts.id));
+        // A store that is not ours to write in is read each time.
+        let _ = save(&path, &sure.collect_vec());
+    }
+    Ok(shard)
+}
+
+/// The first line is the hash of the rest.
+fn load(path: &Path) -> Option<Vec<Facts>> {
+    let text = std::fs::read_to_string(path).ok()?;
+    let (hash, rest) = text.split_once('\n')?;
+    (*Digest::of(rest.as_bytes()).hex() == *hash).then(|| serde_json::from_str(rest).ok())?
+}
+
+fn save(path: &Path, facts: &[&Facts]) -> std::io::Result<()> {
+    let (folder, text) = (path.parent().unwrap_or(path), serde_json::to_string(facts)?);
+    std::fs::create_dir_all(folder)?;
+    let mut file = pipe_store::temporary_file(folder)?;
+    file.write_all(format!("{}\n{text}", Digest::of(text.as_bytes()).hex()).as_bytes())?;
+    file.persist(path)?;
+    Ok(())
+}
+
+impl Facts {
+    /// Also says whether every output that was looked for is here.
+    fn read(store: &Store, id: ReceiptId, receipt: Receipt) -> (Self, bool) {
+        let mut is_whole = true;
+        let mut outputs = Vec::new();
+        for (name, node) in receipt.outputs {
+            let declared = receipt.parts.iter().find(|part| part.name.strip_prefix("output ") == Some(&name));
+            let path = declared.map(|part| part.text.clone()).unwrap_or_default();
+            let mut output =
+                OutputFacts { name, path, node, json: None, is_lines: false, events: Vec::new() };
+            is_whole &= output.look_inside(store).is_ok();
+            outputs.push(output);
+        }
+        let Receipt { task, started, seconds, .. } = receipt;
+        (Self { id, task, started, seconds, is_accepted: !receipt.shortcuts.is_empty(), outputs }, is_whole)
+    }
+}
+
+impl OutputFacts {
+    fn look_inside(&mut self, store: &Store) -> Result<()> {
+        if self.node.is_tree() {
+            for (path, entry) in store.list(&self.node)?.into_iter().filter(|(path, _)| is_event_file(path)) {
+                if let Entry::Node(node) = entry {
+                    self.events.push((path, node));
+                }
+            }
+            return Ok(());
+        } else if matches!(extension(&self.path).as_str(), "jsonl" | "ndjson" | "csv" | "tsv") {
+            return Ok(());
+        }
+        let mut start = Vec::new();
+        if self.node.size <= SMALL {
+            start = store.read(&self.node)?;
+            if Value::parse_json(&start).is_ok() {
+                self.json = Some(String::from_utf8_lossy(&start).into());
+                return Ok(());
+            }
+        } else {
+            let mut file = std::io::Read::take(store.open_object(&self.node)?, SMALL);
+            pipe_store::AtPath::at(
+                std::io::Read::read_to_end(&mut file, &mut start),
+                "read in",
+                store.root(),
+            )?;
+        }
+        let is_object = |line: &&[u8]| matches!(Value::parse_json_settings(line), Ok(Value::Table(_)));
+        self.is_lines = start.split(|&byte| byte == b'\n').take(2).filter(is_object).count() == 2;
+        Ok(())
+    }
+}

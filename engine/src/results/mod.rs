@@ -1,0 +1,18 @@
+//! Every result of a project as a row, with the values and curves in its outputs.
+
+mod curves;
+mod events;
+mod gather;
+mod held;
+mod index;
+mod outputs;
+mod pool;
+mod query;
+mod row;
+mod sheet;
+mod unlisted;
+
+pub use curves::{Cell, Column, CurveFile, Curves};
+pub use query::{Query, Results};
+pub use row::{Row, RowOutput, RowStatus};
+pub use sheet::{Datum, Heading, Role, Sheet};
