@@ -42,7 +42,7 @@ impl Build<'_> {
                 let node =
                     self.environment.image().ok_or_else(|| Error::damage("the image's file is missing"))?;
                 let file = self.folder.join(container::FILE);
-                self.store.fetch([&node].into_iter())?;
+                self.store.fetch([&node])?;
                 self.store.checkout(&node, &file, Placement::ReadOnly)?;
                 return Ok(container::of_file(self));
             }
