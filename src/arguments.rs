@@ -42,6 +42,9 @@ pub enum Command {
         /// After a failure, still run every task that does not depend on it
         #[arg(short, long)]
         keep_going: bool,
+        /// Retract the failures that `may_fail` made results of, and run those tasks again
+        #[arg(long)]
+        retry_failed: bool,
         /// Fail if a named stage's task (any task, where none is named) has a result already
         #[arg(long)]
         fresh: bool,

@@ -57,8 +57,8 @@ fn as_junit(check: &Check, problem: Option<&str>) -> String {
         for gate in &seal.gates {
             let element = match gate.verdict {
                 Verdict::Pass => None,
-                Verdict::Fail if gate.required => Some("failure"),
-                Verdict::Fail => Some("skipped"),
+                Verdict::Fail | Verdict::Inconclusive if gate.required => Some("failure"),
+                Verdict::Fail | Verdict::Inconclusive => Some("skipped"),
                 Verdict::Error => Some("error"),
             };
             let message = format!("{}: {}", gate.check, reading(gate));

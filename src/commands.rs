@@ -22,6 +22,7 @@ pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
             pipeline,
             machine,
             keep_going,
+            retry_failed,
             fresh,
             open_holdout,
             rehearse,
@@ -43,10 +44,14 @@ pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
                 slurm: (executor == Executor::Slurm).then_some(slurm_arg),
                 arguments: std::env::args_os().skip(1).map(|word| word.to_string_lossy().into()).collect(),
             };
+            let request = pipeline.request();
+            if retry_failed {
+                project.retract_failures(&request)?;
+            }
             if rehearse.is_empty() {
-                ran(project.run(&pipeline.request(), &options, observe)?)
+                ran(project.run(&request, &options, observe)?)
             } else {
-                rehearsed(project.rehearse(&pipeline.request(), &options, &rehearse, observe)?)
+                rehearsed(project.rehearse(&request, &options, &rehearse, observe)?)
             }
         }
         Command::Status { pipeline, .. } => {

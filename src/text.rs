@@ -55,9 +55,10 @@ pub fn rehearsal(rehearsal: &Rehearsal) -> String {
 
 fn gates(gates: &[GateReport]) -> String {
     let width = gates.iter().map(|gate| gate.name.chars().count()).max().unwrap_or(0);
+    let verdicts = gates.iter().map(|gate| gate.verdict.to_string().len()).fold(5, usize::max);
     lines(gates, |gate| {
         let finding = if gate.required { "" } else { "(finding) " };
-        format!("  {:5} {:width$}  {finding}{}", gate.verdict, gate.name, reading(gate))
+        format!("  {:verdicts$} {:width$}  {finding}{}", gate.verdict, gate.name, reading(gate))
     })
 }
 
@@ -184,6 +185,7 @@ fn task(id: ReceiptId, receipt: &Receipt, retracted: Option<&str>) -> String {
     let mut all = vec![format!("task {task}"), format!("key {key}"), format!("receipt {id}")];
     all.extend(retracted.map(|why| format!("retracted: {why}")));
     all.push(format!("ran {started} for {seconds} s on {host}, {device}"));
+    all.extend(receipt.failed.map(|status| format!("failed with status {status}, which `may_fail` allows")));
     all.push(format!("build {build}, isolation {isolation}"));
     match &receipt.packages {
         Some(Packages::Declared { name, platform, interpreter }) => {

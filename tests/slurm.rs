@@ -146,3 +146,12 @@ fn a_warning_on_a_node_reaches_the_user() {
     let project = Project::new("stage.s = { run = 'exec > o; sleep 600 &', outputs.o = 'o' }");
     project.pipe(RUN).ok().says("killed while it had the output o open");
 }
+
+#[test]
+#[ignore = "needs Slurm at SLURM_CONF"]
+fn a_failure_is_a_result_only_after_its_retries() {
+    let _turn = cluster();
+    let project = Project::new(crate::failures::FALLIBLE);
+    assert_eq!(project.pipe(RUN).ok().tasks("failed"), ["fit[seed=2]"]);
+    assert_eq!(project.read("../outside/attempts").matches('2').count(), 2);
+}

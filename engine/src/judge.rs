@@ -24,11 +24,13 @@ pub enum Verdict {
     Fail,
     /// Of a gate whose expression failed, or gave no boolean.
     Error,
+    /// Of a gate whose `when` is false.
+    Inconclusive,
 }
 
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(["pass", "fail", "error"][*self as usize])
+        f.pad(["pass", "fail", "error", "inconclusive"][*self as usize])
     }
 }
 
@@ -36,6 +38,8 @@ impl fmt::Display for Verdict {
 pub struct GateReport {
     pub name: String,
     pub check: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub when: Option<String>,
     pub required: bool,
     pub verdict: Verdict,
     /// Each path that was read, with its value.
@@ -64,6 +68,7 @@ impl Decision {
             values: gate.values.iter().map(|(path, value)| (path.clone(), abridged(value))).collect(),
             name: gate.name.clone(),
             check: gate.check.clone(),
+            when: gate.when.clone(),
             error: gate.error.clone(),
             ..*gate
         };
@@ -102,13 +107,29 @@ pub(crate) fn is_digest(value: &serde_json::Value) -> bool {
 
 /// A seal task's decision, with every value in full.
 pub(crate) fn judge(store: &Store, job: &Job) -> Result<Decision> {
+    judge_in(Scope::default(), store, job)
+}
+
+/// As [`judge`], but where format 1 took arithmetic on a list for an error and `sealed` says so, that stands.
+/// Such a decision is never a pass.
+pub(crate) fn judge_as_sealed(store: &Store, job: &Job, sealed: &Node) -> Result<Decision> {
+    let now = judge(store, job)?;
+    if now.bytes_of(sealed).is_some() {
+        return Ok(now);
+    }
+    let then = judge_in(Scope::of_format_1(), store, job)?;
+    Ok(if then.bytes_of(sealed).is_some() { then } else { now })
+}
+
+fn judge_in<'a>(mut scope: Scope<'a>, store: &Store, job: &'a Job) -> Result<Decision> {
     let Action::Seal { gates, notes, params } = &job.task.action else {
         return Err(Error::damage("this task is not a seal"));
     };
     let parse = |text: &str| Value::parse_json(text.as_bytes()).map_err(Error::damage);
     let cell =
         job.task.cell.iter().map(|(axis, value)| Ok((axis.clone(), parse(value)?))).collect::<Result<_>>()?;
-    let mut scope = Scope::new(vec![("params", parse(params)?), ("matrix", Value::table(cell))]);
+    scope.add("params", parse(params)?);
+    scope.add("matrix", Value::table(cell));
     let (mut inputs, mut unreadable) = (IndexMap::new(), Vec::new());
     let mut staged = job.bound.inputs.iter().zip(&job.in_place);
     for input in &job.task.inputs {
@@ -129,6 +150,9 @@ pub(crate) fn judge(store: &Store, job: &Job) -> Result<Decision> {
         }
         let single = (!input.gathered).then(|| values.pop().zip(digests.pop())).flatten();
         let (value, digests) = single.unwrap_or_else(|| (Value::list(values), digests.into()));
+        if input.gathered {
+            scope.note_cells(&value, &input.labels());
+        }
         scope.add(&input.name, value);
         inputs.insert(input.name.clone(), digests);
     }
@@ -136,7 +160,7 @@ pub(crate) fn judge(store: &Store, job: &Job) -> Result<Decision> {
     let passes = gates.iter().any(|gate| gate.required)
         && gates
             .iter()
-            .all(|gate| gate.verdict == Verdict::Pass || gate.verdict == Verdict::Fail && !gate.required);
+            .all(|gate| gate.verdict == Verdict::Pass || gate.verdict != Verdict::Error && !gate.required);
     Ok(Decision {
         verdict: if passes { Verdict::Pass } else { Verdict::Fail },
         gates,
@@ -165,28 +189,38 @@ fn read(store: &Store, node: &Node) -> Result<(Result<Value, String>, Option<Str
 }
 
 fn judge_gate(gate: &Gate, scope: &Scope, unreadable: &[(&str, String)]) -> GateReport {
-    let outcome = Expr::parse(&gate.check).map_err(|error| error.message).and_then(|expr| {
-        let paths = expr.paths();
-        if let Some((name, why)) =
-            unreadable.iter().find(|(name, _)| paths.iter().any(|path| path.root == *name))
-        {
-            return Err(format!("`{name}` cannot be read: {why}"));
-        }
-        match expr.eval(&gate.check, scope) {
-            Ok(Value::Bool(passes)) => Ok(passes),
-            Ok(other) => Err(format!("a check must give a boolean, not {}", other.kind())),
-            Err(error) if error.help.is_empty() => Err(error.message),
-            Err(error) => Err(format!("{}; {}", error.message, error.help)),
-        }
-    });
+    let outcome = gate_verdict(gate, scope, unreadable);
     GateReport {
         name: gate.name.clone(),
         check: gate.check.clone(),
+        when: gate.when.clone(),
         required: gate.required,
-        verdict: outcome
-            .as_ref()
-            .map_or(Verdict::Error, |passes| if *passes { Verdict::Pass } else { Verdict::Fail }),
+        verdict: *outcome.as_ref().unwrap_or(&Verdict::Error),
         values: scope.take_reads().into_iter().map(|(path, value)| (path, value.to_json())).collect(),
         error: outcome.err(),
+    }
+}
+
+fn gate_verdict(gate: &Gate, scope: &Scope, unreadable: &[(&str, String)]) -> Result<Verdict, String> {
+    if let Some(when) = &gate.when
+        && !holds(when, scope, unreadable).map_err(|why| format!("in `when`: {why}"))?
+    {
+        return Ok(Verdict::Inconclusive);
+    }
+    Ok(if holds(&gate.check, scope, unreadable)? { Verdict::Pass } else { Verdict::Fail })
+}
+
+fn holds(text: &str, scope: &Scope, unreadable: &[(&str, String)]) -> Result<bool, String> {
+    let expr = Expr::parse(text).map_err(|error| error.message)?;
+    let paths = expr.paths();
+    if let Some((name, why)) = unreadable.iter().find(|(name, _)| paths.iter().any(|path| path.root == *name))
+    {
+        return Err(format!("`{name}` cannot be read: {why}"));
+    }
+    match expr.eval(text, scope) {
+        Ok(Value::Bool(passes)) => Ok(passes),
+        Ok(other) => Err(format!("a check must give a boolean, not {}", other.kind())),
+        Err(error) if error.help.is_empty() => Err(error.message),
+        Err(error) => Err(format!("{}; {}", error.message, error.help)),
     }
 }

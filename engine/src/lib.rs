@@ -24,6 +24,7 @@ mod language;
 mod ledger;
 mod linux;
 mod manifest;
+mod observe;
 mod paths;
 mod plan;
 mod project;

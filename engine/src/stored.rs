@@ -63,14 +63,16 @@ pub(crate) struct Task {
     pub environment: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unkeyed: Vec<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_fail: bool,
 }
 
 mirror!(Task, Other,
     Other {
         name, stage, about, cell, action, env, pass_env, write, probes, sandbox, folder, files, inputs, outputs,
-        after, axes, resources, timeout, retries, params, environment, unkeyed,
+        after, axes, resources, timeout, retries, params, environment, unkeyed, may_fail,
     } => Self {
-        name, stage, about, cell, env, pass_env, write, sandbox, folder, files, timeout, retries, params, environment, unkeyed,
+        name, stage, about, cell, env, pass_env, write, sandbox, folder, files, timeout, retries, params, environment, unkeyed, may_fail,
         action: action.into(),
         probes: each(probes),
         inputs: each(inputs),
@@ -109,11 +111,13 @@ mirror!(Command, Other, Other::Script(script) => Self::Script(script), Other::Wo
 pub(crate) struct Gate {
     name: String,
     check: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    when: Option<String>,
     required: bool,
     pub about: String,
 }
 
-mirror!(Gate, Other, Other { name, check, required, about } => Self { name, check, required, about });
+mirror!(Gate, Other, Other { name, check, when, required, about } => Self { name, check, when, required, about });
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -20,6 +20,10 @@ pub struct Receipt {
     /// Before the outputs, so that [`outcome_of`] cannot miss them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shortcuts: Vec<Shortcut>,
+    /// The command's exit status, where `may_fail` made a result of its failure. It then has no outputs, and
+    /// this too comes before them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed: Option<i32>,
     pub outputs: IndexMap<String, Node>,
     /// The name that the task had.
     pub task: String,
@@ -65,6 +69,7 @@ impl Receipt {
             outputs,
             saw_unkeyed: found || !self.unkeyed.is_empty(),
             shortcuts: self.shortcuts.clone(),
+            failed: self.failed.is_some(),
         }
     }
 }
@@ -86,6 +91,7 @@ pub struct Outcome {
     /// False where the receipt lists no folder and no package that its key does not cover.
     pub saw_unkeyed: bool,
     pub shortcuts: Vec<Shortcut>,
+    pub failed: bool,
 }
 
 impl Outcome {
@@ -105,7 +111,13 @@ fn outcome_of(key: Key, id: ReceiptId, bytes: &[u8]) -> Option<Outcome> {
     let outputs: IndexMap<_, _> =
         IndexMap::deserialize(&mut serde_json::Deserializer::from_slice(rest)).ok()?;
     let outputs = outputs.into_iter().collect();
-    Some(Outcome { receipt: id, outputs, saw_unkeyed: saw_unkeyed(bytes), shortcuts: Vec::new() })
+    Some(Outcome {
+        receipt: id,
+        outputs,
+        saw_unkeyed: saw_unkeyed(bytes),
+        shortcuts: Vec::new(),
+        failed: false,
+    })
 }
 
 impl Store {

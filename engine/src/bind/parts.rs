@@ -22,6 +22,7 @@ pub(crate) fn parts(task: &Task, bound: &Bound) -> Vec<Part> {
         write,
         probes,
         sandbox,
+        may_fail,
         inputs,
         outputs,
         // These count by what they give: `bound.files` and `cell`.
@@ -60,7 +61,11 @@ pub(crate) fn parts(task: &Task, bound: &Bound) -> Vec<Part> {
         Action::Seal { gates, notes, params } => {
             parts.push(Part::text("uses", "seal@1"));
             parts.extend(gates.iter().map(|gate| {
-                Part::text(named("gate", &gate.name), json!([gate.check, gate.required]).to_string())
+                let text = match &gate.when {
+                    Some(when) => json!([gate.check, gate.required, when]),
+                    None => json!([gate.check, gate.required]),
+                };
+                Part::text(named("gate", &gate.name), text.to_string())
             }));
             parts.extend([Part::text("notes", json!(notes).to_string()), Part::text("params", params)]);
         }
@@ -76,6 +81,7 @@ pub(crate) fn parts(task: &Task, bound: &Bound) -> Vec<Part> {
     );
     parts.extend(environment.as_ref().map(|text| Part::text(PART, text)));
     parts.extend((!sandbox).then(|| Part::text("sandbox", "false")));
+    parts.extend(may_fail.then(|| Part::text("may_fail", "true")));
     parts.extend(
         files.iter().map(|(path, node)| Part { node: Some(*node), ..Part::text(named("file", path), "") }),
     );

@@ -23,7 +23,7 @@ use std::time::{Duration, Instant, SystemTime};
 /// Linux starts no program with an argument of this many bytes.
 const LONGEST_ARGUMENT: usize = 128 << 10;
 
-/// A task that has succeeded. Its outputs and log still lie in its work folder.
+/// A task that has a result. Its outputs and log still lie in its work folder.
 pub(super) struct Finished {
     receipt: Receipt,
     scans: Vec<Scanned>,
@@ -41,9 +41,11 @@ struct Products {
     outputs: IndexMap<String, Scanned>,
     /// `None` where it is empty.
     log: Option<Scanned>,
+    failed: Option<i32>,
 }
 
-pub(super) fn attempt(host: &Host, job: &Job, lease: &Lease) -> Result<Finished> {
+/// With `may_fail`, the command's own failure is a result.
+pub(super) fn attempt(host: &Host, job: &Job, lease: &Lease, may_fail: bool) -> Result<Finished> {
     let task = &job.task;
     let ledger = host.store.ledger_head(&host.ledger)?;
     let started = SystemTime::now();
@@ -52,12 +54,13 @@ pub(super) fn attempt(host: &Host, job: &Job, lease: &Lease) -> Result<Finished>
         (decide(host, job)?, "none needed")
     } else {
         let isolation = host.isolation(job)?;
-        (work(host, job, lease, isolation)?, isolation.name())
+        (work(host, job, lease, isolation, may_fail)?, isolation.name())
     };
     let receipt = Receipt {
         key: job.key,
         shortcuts: Vec::new(),
         outputs: products.outputs.iter().map(|(name, scanned)| (name.clone(), scanned.node)).collect(),
+        failed: products.failed,
         task: task.name.clone(),
         parts: parts(task, &job.bound),
         params: task.params.iter().cloned().collect(),
@@ -78,10 +81,10 @@ pub(super) fn attempt(host: &Host, job: &Job, lease: &Lease) -> Result<Finished>
 fn decide(host: &Host, job: &Job) -> Result<Products> {
     let decision = crate::judge::judge(&host.store, job)?.bytes();
     let stored = Scanned { node: host.store.put(Kind::File, &decision)?, files: Vec::new() };
-    Ok(Products { outputs: [("decision".to_owned(), stored)].into(), log: None })
+    Ok(Products { outputs: [("decision".to_owned(), stored)].into(), log: None, failed: None })
 }
 
-fn work(host: &Host, job: &Job, lease: &Lease, isolation: Isolation) -> Result<Products> {
+fn work(host: &Host, job: &Job, lease: &Lease, isolation: Isolation, may_fail: bool) -> Result<Products> {
     let store = &host.store;
     let root = store.work_folder(job.key);
     let log = root.with_extension("log");
@@ -90,11 +93,21 @@ fn work(host: &Host, job: &Job, lease: &Lease, isolation: Isolation) -> Result<P
     let finish = || {
         let ending = start(host, &world, lease, isolation, &log)?;
         world.check_inputs(store)?;
-        judge(ending, job)?;
-        let outputs = harvest::scan_outputs(store, &world)?;
-        lost::name_lost_paths(host, &world);
+        let (failed, mut outputs) = (own_failure(&ending).filter(|_| may_fail), IndexMap::new());
+        match failed {
+            Some(status) if !host.replay => {
+                let (name, end) = (&job.task.name, last_lines(&log));
+                tracing::warn!("{name} exited with status {status}, which `may_fail` allows{end}");
+            }
+            Some(_) => {}
+            None => {
+                judge(ending, job)?;
+                outputs = harvest::scan_outputs(store, &world)?;
+                lost::name_lost_paths(host, &world);
+            }
+        }
         let log = store.scan(&log, &Everything, &StatCache::default())?;
-        Ok(Products { outputs, log: Some(log).filter(|log| log.node.size > 0) })
+        Ok(Products { outputs, log: Some(log).filter(|log| log.node.size > 0), failed })
     };
     let result = finish().map_err(|error| explain_failure(host, &world, &log, error));
     // It goes only if it is empty.
@@ -166,6 +179,13 @@ fn start(host: &Host, world: &World, lease: &Lease, isolation: Isolation, log: &
         None => launch.run(Some(Relay { from: &reader, to: &mut &file })),
     };
     Ok(ending.at("run the task, or write its log, in", &world.root)?)
+}
+
+/// The status with which a command failed of itself. Those above 125 are the shell's, for a program that it could
+/// not start or that was killed, and a command that is asked to stop may exit with any.
+fn own_failure(ending: &Ending) -> Option<i32> {
+    let Ending::Exited(status) = ending else { return None };
+    status.code().filter(|code| (1..=125).contains(code) && !interrupt::is_raised())
 }
 
 fn judge(ending: Ending, job: &Job) -> Result<()> {

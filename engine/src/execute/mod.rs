@@ -48,6 +48,8 @@ pub(crate) struct Host {
     pub builtins: Builtins,
     /// Whether tasks are replayed: they run though they have results, and record none.
     pub replay: bool,
+    /// Whether a task that fails here will be sent again, so that this is not its last attempt.
+    driver_retries: bool,
     /// `None` takes CUDA if it answers.
     wanted: Option<Backend>,
     device: OnceLock<Result<Device>>,
@@ -82,6 +84,7 @@ impl Host {
             project: project.root.clone(),
             builtins: project.builtins.clone(),
             replay: false,
+            driver_retries: false,
             wanted,
             device: OnceLock::new(),
             isolation: OnceLock::new(),

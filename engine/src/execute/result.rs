@@ -76,7 +76,8 @@ pub(crate) fn perform(host: &Host, job: &Job, lease: &Lease) -> Result<Performed
     }
     let resume = store.resume_folder(job.key);
     store.unlock_at_commit(job.key);
-    if resume.exists() {
+    // A failure keeps its checkpoints, for `--retry-failed`.
+    if resume.exists() && !outcome.failed {
         store.commit()?;
         let _ = remove(&resume);
     } else {
@@ -88,7 +89,7 @@ pub(crate) fn perform(host: &Host, job: &Job, lease: &Lease) -> Result<Performed
 fn attempt_with_retries(host: &Host, job: &Job, lease: &Lease) -> Result<Finished> {
     let task = &job.task;
     for retry in 1..=task.retries {
-        match attempt(host, job, lease) {
+        match attempt(host, job, lease, false) {
             Err(error) if error.cause() == Cause::Failure && !interrupt::is_raised() => {
                 let message = error.to_string();
                 let why = message.lines().next().unwrap_or_default();
@@ -97,7 +98,7 @@ fn attempt_with_retries(host: &Host, job: &Job, lease: &Lease) -> Result<Finishe
             other => return other,
         }
     }
-    attempt(host, job, lease)
+    attempt(host, job, lease, task.may_fail && !host.driver_retries)
 }
 
 /// The work is done, and may have taken days, so it must not go with the store's temporary files.
@@ -114,7 +115,8 @@ fn record(host: &Host, job: &Job, finished: Finished) -> Result<Outcome> {
     let store = &host.store;
     let receipt = finished.take_in(store)?;
     let Some(earlier) = store.outcome(job.key)? else { return Ok(store.record(&receipt)?) };
-    let same = earlier.outputs.iter().all(|(name, node)| receipt.outputs.get(name) == Some(node));
+    let same = earlier.failed == receipt.failed.is_some()
+        && earlier.outputs.iter().all(|(name, node)| receipt.outputs.get(name) == Some(node));
     let verdict = if same { "the same bytes as before" } else { "bytes that differ from its earlier result" };
     tracing::info!("{} ran again, and gave {verdict}", job.task.name);
     // The seals that name the earlier receipt are whole again, and keep their ids.

@@ -1,6 +1,7 @@
 //! Evaluating expressions, strictly: what is missing, null, non-finite or mistyped is an error.
 
 use super::functions::{apply, arithmetic, compare, finite};
+use super::pairs::Pairing;
 use super::syntax::{Expr, Form};
 use super::{ExprError, Value, suggest};
 use std::cell::RefCell;
@@ -13,6 +14,9 @@ pub(crate) struct Scope<'a> {
     /// The fields that are not known yet, each after its table's name.
     postponed: Vec<(&'a str, String)>,
     reads: RefCell<Vec<(String, Value)>>,
+    pairing: Pairing,
+    /// Whether arithmetic on a list is an error, as it was when format 1 judged gates.
+    is_format_1: bool,
 }
 
 impl<'a> Scope<'a> {
@@ -20,8 +24,17 @@ impl<'a> Scope<'a> {
         Self { names, ..Self::default() }
     }
 
+    pub fn of_format_1() -> Self {
+        Self { is_format_1: true, ..Self::default() }
+    }
+
     pub fn add(&mut self, name: &'a str, value: Value) {
         self.names.push((name, value));
+    }
+
+    /// Says that a list has an item for each of the cells with these labels.
+    pub fn note_cells(&self, list: &Value, labels: &[&str]) {
+        self.pairing.gathered(list, labels);
     }
 
     /// Says that the table `name` has a `field` whose value is not known yet. To read that field, or the
@@ -98,7 +111,7 @@ impl Eval<'_> {
                 items.iter().map(|item| self.lax(item)).collect::<Result<_, _>>().map(Value::list)
             }
             Form::Not(inner) => Ok(Value::Bool(!self.boolean(inner)?)),
-            Form::Negate(inner) => arithmetic("*", &Value::Int(-1), &self.strict(inner)?).map_err(here),
+            Form::Negate(inner) => self.arithmetic("*", &Value::Int(-1), &self.strict(inner)?).map_err(here),
             Form::Choice(parts) => {
                 let [if_true, condition, if_false] = &**parts;
                 self.lax(if self.boolean(condition)? { if_true } else { if_false })
@@ -111,9 +124,26 @@ impl Eval<'_> {
             Form::Call(name, arguments) => {
                 let values: Vec<_> =
                     arguments.iter().map(|item| self.strict(item)).collect::<Result<_, _>>()?;
-                apply(name, &values).map_err(here)
+                self.call(name, &values).map_err(here)
             }
             Form::Chain(first, rest) => self.chain(first, rest),
+        }
+    }
+
+    fn arithmetic(&self, operator: &str, left: &Value, right: &Value) -> Result<Value, String> {
+        if self.scope.is_format_1 {
+            return arithmetic(operator, left, right);
+        }
+        self.scope.pairing.arithmetic(operator, left, right)
+    }
+
+    fn call(&self, name: &str, values: &[Value]) -> Result<Value, String> {
+        match (name, values) {
+            ("abs" | "sqrt" | "log" | "exp" | "round", [first, rest @ ..]) if !self.scope.is_format_1 => self
+                .scope
+                .pairing
+                .each(first, |item| apply(name, &[std::slice::from_ref(item), rest].concat())),
+            _ => apply(name, values),
         }
     }
 
@@ -132,7 +162,7 @@ impl Eval<'_> {
             let right = self.strict(operand)?;
             let here = |message: String| ExprError::new(&(first.at.start..operand.at.end), message);
             if matches!(*operator, "+" | "-" | "*" | "/") {
-                left = arithmetic(operator, &left, &right).map_err(here)?;
+                left = self.arithmetic(operator, &left, &right).map_err(here)?;
             } else if compare(operator, &left, &right).map_err(here)? {
                 (left, compared) = (right, true);
             } else {
@@ -164,7 +194,12 @@ impl Eval<'_> {
     fn descend(&self, mut value: Value, base: &Expr, steps: &[Expr]) -> Result<Value, ExprError> {
         for step in steps {
             let owner = self.text[base.at.start..step.at.start].trim_end_matches(['.', '[', ' ']);
-            value = select(&value, &self.strict(step)?, owner, &step.at)?;
+            let key = self.strict(step)?;
+            let selected = select(&value, &key, owner, &step.at)?;
+            if let Value::Text(_) = key {
+                self.scope.pairing.carry(&value, &selected);
+            }
+            value = selected;
         }
         Ok(value)
     }

@@ -3,13 +3,14 @@
 use super::Value::{self, Bool, Float, Huge, Int, List, Null, Table, Text};
 use super::eval::unsound;
 use super::membership::disjoint;
+use super::statistics;
 use std::cmp::Ordering;
 use std::ops::RangeInclusive;
 
 type Result<T> = std::result::Result<T, String>;
 
 /// Each name, with how many values it takes.
-pub(super) const FUNCTIONS: [(&str, RangeInclusive<usize>); 12] = [
+pub(super) const FUNCTIONS: [(&str, RangeInclusive<usize>); 20] = [
     ("len", 1..=1),
     ("abs", 1..=1),
     ("min", 1..=usize::MAX),
@@ -22,17 +23,27 @@ pub(super) const FUNCTIONS: [(&str, RangeInclusive<usize>); 12] = [
     ("finite", 1..=1),
     ("defined", 1..=1),
     ("disjoint", 2..=2),
+    ("range", 1..=1),
+    ("log", 1..=1),
+    ("exp", 1..=1),
+    ("round", 1..=2),
+    ("quantile", 2..=2),
+    ("ci", 1..=2),
+    ("welch", 2..=3),
+    ("bootstrap", 1..=2),
 ];
 
-fn float(x: f64) -> Result<Value> {
-    if x.is_finite() { Ok(Float(x)) } else { Err("the result is not a finite number".to_owned()) }
+pub(super) const NOT_FINITE: &str = "the result is not a finite number";
+
+pub(super) fn float(x: f64) -> Result<Value> {
+    if x.is_finite() { Ok(Float(x)) } else { Err(NOT_FINITE.to_owned()) }
 }
 
-fn number(value: &Value) -> Result<f64> {
+pub(super) fn number(value: &Value) -> Result<f64> {
     value.number().ok_or_else(|| format!("expected a number, found {}", value.kind()))
 }
 
-fn items(value: &Value) -> Result<&[Value]> {
+pub(super) fn items(value: &Value) -> Result<&[Value]> {
     if let List(items) = value { Ok(items) } else { Err(format!("expected a list, found {}", value.kind())) }
 }
 
@@ -149,6 +160,14 @@ pub(super) fn apply(name: &str, arguments: &[Value]) -> Result<Value> {
         ("abs", [value]) => arithmetic("*", &Int(if number(value)? < 0.0 { -1 } else { 1 }), value),
         ("sqrt", [value]) => float(number(value)?.sqrt()),
         ("disjoint", [a, b]) => disjoint(items(a)?, items(b)?).map(Bool),
+        ("range", [count]) => statistics::range(count),
+        ("log", [value]) => float(libm::log(number(value)?)),
+        ("exp", [value]) => float(libm::exp(number(value)?)),
+        ("round", [value, places @ ..]) => statistics::round(value, places.first()),
+        ("quantile", [list, q]) => statistics::quantile(list, q),
+        ("ci", [list, level @ ..]) => statistics::ci(list, level.first()),
+        ("welch", [a, b, level @ ..]) => statistics::welch(a, b, level.first()),
+        ("bootstrap", [list, level @ ..]) => statistics::bootstrap(list, level.first()),
         (_, [list]) => summarise(name, items(list)?),
         (_, several) => summarise(name, several),
     }

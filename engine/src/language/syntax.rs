@@ -278,9 +278,11 @@ impl<'a> Parser<'a> {
         };
         let arguments = self.items(")")?;
         if !arity.contains(&arguments.len()) {
-            let takes = match arity.end() {
-                1 => "one value",
-                2 => "two values",
+            let takes = match (arity.start(), arity.end()) {
+                (1, 1) => "one value",
+                (1, 2) => "one value or two",
+                (2, 2) => "two values",
+                (2, 3) => "two values or three",
                 _ => "one value or more",
             };
             return Err(ExprError::new(at, format!("`{name}` takes {takes}")));

@@ -55,7 +55,9 @@ impl Registrar {
     pub(super) fn old(&self, layout: &Layout, binder: &mut Binder) -> Result<Option<OldDefinition>> {
         let index = &self.index;
         let find = || {
-            if !index.definitions().any(|definition| index.is_format_1(definition)) {
+            // That format knew no stage whose results shape the plan.
+            let is_newer = layout.stages.iter().any(|stage| stage.is_observed);
+            if is_newer || !index.definitions().any(|definition| index.is_format_1(definition)) {
                 return Ok(None);
             }
             Ok(Some(format1::define(layout, binder)?).filter(|old| index.is_format_1(old.digest)))

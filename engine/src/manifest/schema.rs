@@ -159,13 +159,13 @@ struct Stage {
     uses: Option<String>,
     /// The built-in's parameters.
     with: Option<Given<Table<Value>>>,
-    /// By name: a reference, or `{ from, at }`.
+    /// By name: a reference, or `{ from, at, failed }`.
     inputs: Option<Table<Short<Placed>>>,
     /// By name: the file or folder that the command writes.
     outputs: Option<Table<String>>,
     /// The project's files, folders and globs that it may read. `!` excludes.
     files: Option<Each<String>>,
-    /// By axis: a list of scalars, or `{ from = "REF" }` for a JSON list or a folder's names.
+    /// By axis: a list of scalars or of tables, or `{ from = "REF" }` for a JSON list or a folder's names.
     matrix: Option<Table<Given<Axis>>>,
     /// Variables to set.
     env: Option<Given<Table<Value>>>,
@@ -189,11 +189,13 @@ struct Stage {
     timeout: Option<String>,
     /// How many more attempts a failure gets: 0.
     retries: Option<Given<u32>>,
+    /// `true` makes the command's own failure a result with no outputs, and the run goes on.
+    may_fail: Option<Given<bool>>,
     /// `false` runs it with no isolation.
     sandbox: Option<Given<bool>>,
     /// What it is for.
     about: Option<String>,
-    /// A seal's gates, by name: a check, or `{ check, required, about }`.
+    /// A seal's gates, by name: a check, or `{ check, when, required, about }`.
     gates: Option<Table<Short<Gate>>>,
     /// Statements to seal with the decision.
     notes: Option<Each<String>>,
@@ -215,6 +217,8 @@ struct Placed {
     from: String,
     /// Its path in the work folder.
     at: Option<String>,
+    /// `"skip"` gathers only the cells that did not fail.
+    failed: Option<String>,
 }
 
 /// A stage's `resources`.
@@ -249,6 +253,8 @@ struct Tolerance {
 struct Gate {
     /// An expression over `params` and the seal's inputs.
     check: String,
+    /// A precondition. Where it is false, `check` is skipped and the verdict is `inconclusive`.
+    when: Option<String>,
     /// `false` makes it a finding, whose fail does not fail the seal.
     required: Option<Given<bool>>,
     /// What it asks.

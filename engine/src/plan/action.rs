@@ -106,11 +106,14 @@ pub(super) fn uses(
     forbid(&["environment", "unkeyed"], "a stage with `uses`")?;
     match entry(layout, uses, scope)? {
         Some(entry) => {
-            forbid(&["outputs", "gates", "notes"], "a built-in")?;
+            forbid(&["outputs", "gates", "notes", "may_fail"], "a built-in")?;
             builtin(entry, declared, scope).map(Some)
         }
         None => {
-            forbid(&["outputs", "with", "files", "env", "pass_env", "write", "probes", "replay"], "a seal")?;
+            forbid(
+                &["outputs", "with", "files", "env", "pass_env", "write", "probes", "replay", "may_fail"],
+                "a seal",
+            )?;
             seal(task, declared, scope).map(Some)
         }
     }
@@ -198,15 +201,20 @@ fn seal(task: &mut Task, declared: &Declared, scope: &Scope) -> Result<Action, M
     let (mut gates, mut read) = (Vec::new(), Value::table(Table::default()));
     for field in declared.item.entries("gates")? {
         let written = match field.item.data {
-            Data::Table(_) => field.item.only(&["check", "required", "about"])?.get("check"),
+            Data::Table(_) => field.item.only(&["check", "when", "required", "about"])?.get("check"),
             _ => Some(&field.item),
         };
         let written = written.ok_or_else(|| ManifestError::new(field.span, "a gate needs a `check`"))?;
         let check = written.text(scope)?;
         check_gate(&check, written.span, &names, &declared.namespace.params, &mut read)?;
+        let mut when = None;
+        if let Some(written) = field.item.get("when") {
+            let text = when.insert(written.text(scope)?);
+            check_gate(text, written.span, &names, &declared.namespace.params, &mut read)?;
+        }
         let required = field.item.get("required").map_or(Ok(true), |item| item.flag(scope))?;
         let about = field.item.get("about").map_or(Ok(String::new()), |item| item.text(scope))?;
-        gates.push(Gate { name: field.name.clone(), check, required, about });
+        gates.push(Gate { name: field.name.clone(), check, when, required, about });
     }
     if !gates.iter().any(|gate| gate.required) {
         let error = ManifestError::new(declared.span, "a seal needs a required gate, or it could never fail");

@@ -3,6 +3,7 @@
 use super::{CellId, TaskId};
 use crate::language::{Expr, Scope, Template, Value, quote_cell_value};
 use crate::manifest::{Data, Declared, ManifestError, Span};
+use foldhash::HashSet;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use std::sync::Arc;
 /// The most tasks that a pipeline may have.
 const TASKS: usize = 1_000_000;
 
-/// Each value of an axis, by its text.
+/// Each value of an axis, by its text. That of a table is its index.
 type Values = Arc<IndexMap<String, Value>>;
 
 enum Given {
@@ -45,17 +46,41 @@ pub(crate) struct Cells {
 fn checked_values(name: &str, span: Span, values: &[Value]) -> Result<Values, ManifestError> {
     let error = |problem: String| ManifestError::new(span, format!("the axis `{name}` {problem}"));
     let mut by_text = IndexMap::with_capacity(values.len());
-    for value in values {
-        let text =
-            value.scalar().filter(|text| !text.contains('\0') && value.number().is_none_or(f64::is_finite));
-        let text = text.ok_or_else(|| {
-            error(format!("holds {value}, but takes only finite numbers, text and booleans"))
+    let (of_tables, mut tables) = (matches!(values.first(), Some(Value::Table(_))), HashSet::default());
+    for (index, value) in values.iter().enumerate() {
+        let text = match value {
+            Value::Table(_) => of_tables.then(|| index.to_string()),
+            _ => value.scalar().filter(|_| !of_tables),
+        };
+        let text = text.filter(|_| is_usable(value)).ok_or_else(|| {
+            error(format!(
+                "holds {value}, but takes only finite numbers, text and booleans, or else only tables of them"
+            ))
         })?;
-        if by_text.insert(text, value.clone()).is_some() {
+        if by_text.insert(text, value.clone()).is_some() || of_tables && !tables.insert(spelling(value)) {
             return Err(error(format!("holds {value} twice")));
         }
     }
     Ok(Arc::new(by_text))
+}
+
+/// Whether a command could be given all that is in it.
+pub(super) fn is_usable(value: &Value) -> bool {
+    match value {
+        Value::Text(text) => !text.contains('\0'),
+        Value::Float(x) => x.is_finite(),
+        Value::Huge(_) => false,
+        Value::List(items) => items.iter().all(is_usable),
+        Value::Table(table) => table.values().all(is_usable),
+        Value::Null | Value::Bool(_) | Value::Int(_) => true,
+    }
+}
+
+/// The same for two tables that differ only in the order of their keys.
+pub(super) fn spelling(value: &Value) -> String {
+    let mut json = value.to_json();
+    json.sort_all_objects();
+    json.to_string()
 }
 
 fn check_names<'a>(
@@ -207,18 +232,23 @@ impl Cells {
         self.all().map(|cell| self.task(cell))
     }
 
-    pub fn values(&self, cell: CellId) -> impl Iterator<Item = (&str, &Value)> {
+    /// Each axis, with the place of the cell's value in it.
+    fn places(&self, cell: CellId) -> impl Iterator<Item = (&Axis, usize)> {
         self.axes.iter().enumerate().map(move |(index, axis)| {
             let stride: usize = self.axes[index + 1..].iter().map(|axis| axis.values.len()).product();
-            (axis.name.as_str(), &axis.values[cell.index() / stride % axis.values.len()])
+            (axis, cell.index() / stride % axis.values.len())
         })
+    }
+
+    pub fn values(&self, cell: CellId) -> impl Iterator<Item = (&str, &Value)> {
+        self.places(cell).map(|(axis, place)| (axis.name.as_str(), &axis.values[place]))
     }
 
     /// As in `depth=4,loss=l1`. With one axis nothing can be misread, so nothing is quoted.
     pub fn label(&self, cell: CellId) -> String {
         let quote = |text| if self.axes.len() == 1 { text } else { quote_cell_value(text) };
-        self.values(cell)
-            .map(|(axis, value)| format!("{axis}={}", quote(value.scalar().unwrap_or_default())))
+        self.places(cell)
+            .map(|(axis, place)| format!("{}={}", axis.name, quote(axis.values.keys()[place].clone())))
             .join(",")
     }
 

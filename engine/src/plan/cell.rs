@@ -24,7 +24,13 @@ pub(crate) fn resolve(resolver: Resolver, id: TaskId) -> Result<Task, Blocked> {
     let inputs = declared.item.entries("inputs")?;
     task.inputs.reserve_exact(inputs.len());
     for field in inputs {
-        task.inputs.push(resolver.input(field, &declared.namespace, &scope, &mut task.axes)?);
+        task.inputs.push(resolver.input(
+            field,
+            &declared.namespace,
+            &scope,
+            &mut task.axes,
+            &mut task.after,
+        )?);
     }
     for item in declared.item.get("after").map_or(&[][..], Item::each) {
         task.after.push(resolver.after(item, &declared.namespace, &scope, &mut task.axes)?);

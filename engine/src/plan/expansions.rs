@@ -2,7 +2,7 @@
 
 use super::axes::Cells;
 use super::layout::Holds;
-use super::{GroupId, Layout, Link, Named, Resolver, SourceId, StageId, TaskId};
+use super::{GroupId, Layout, Link, Named, Observed, Resolver, SourceId, StageId, TaskId};
 use crate::language::Value;
 use crate::manifest::{Item, ManifestError};
 use foldhash::HashMap;
@@ -16,8 +16,15 @@ pub(super) struct Expanded {
     pub axes: Vec<Link>,
 }
 
-/// A stage, and the values that pick out some of its cells.
-type Selection = (StageId, Vec<(String, String)>);
+/// Some of a stage's tasks.
+#[derive(PartialEq, Eq, Hash)]
+enum Selection {
+    /// Those with these values of their axes.
+    Cells(Vec<(String, String)>),
+    Tasks(Arc<[TaskId]>),
+}
+
+type Groups = IndexMap<(StageId, Selection), Arc<[TaskId]>, foldhash::fast::RandomState>;
 
 #[derive(Default)]
 pub(crate) struct Expansions {
@@ -26,7 +33,8 @@ pub(crate) struct Expansions {
     pub(super) starts: Vec<(TaskId, StageId)>,
     task_count: usize,
     pub(super) holds: Holds,
-    groups: RefCell<IndexMap<Selection, Arc<[TaskId]>, foldhash::fast::RandomState>>,
+    groups: RefCell<Groups>,
+    pub(super) observed: HashMap<TaskId, Observed>,
     /// In a rehearsal, the reference that takes the place of each holdout.
     pub(super) stand_ins: HashMap<SourceId, Item>,
 }
@@ -81,6 +89,10 @@ impl Expansions {
         Ok(())
     }
 
+    pub fn observe(&mut self, task: TaskId, observed: Observed) {
+        self.observed.insert(task, observed);
+    }
+
     pub fn group(&self, group: GroupId) -> Arc<[TaskId]> {
         self.groups.borrow()[group.index()].clone()
     }
@@ -89,17 +101,21 @@ impl Expansions {
         self.groups.borrow().keys()[group.index()].0
     }
 
-    /// The group of a selection. `tasks` is asked only the first time.
+    /// The group of the cells that have the `fixed` values. `tasks` is asked only the first time.
     pub(super) fn group_of(
         &self,
-        selection: Selection,
-        tasks: impl FnOnce(&Selection) -> Result<Arc<[TaskId]>, ManifestError>,
+        stage: StageId,
+        fixed: &[(String, String)],
+        tasks: impl FnOnce() -> Result<Arc<[TaskId]>, ManifestError>,
     ) -> Result<GroupId, ManifestError> {
-        let mut groups = self.groups.borrow_mut();
+        let (mut groups, selection) = (self.groups.borrow_mut(), (stage, Selection::Cells(fixed.to_vec())));
         if let Some(index) = groups.get_index_of(&selection) {
             return Ok(GroupId::new(index));
         }
-        let tasks = tasks(&selection)?;
-        Ok(GroupId::new(groups.insert_full(selection, tasks).0))
+        Ok(GroupId::new(groups.insert_full(selection, tasks()?).0))
+    }
+
+    pub(super) fn group_of_tasks(&self, stage: StageId, tasks: Arc<[TaskId]>) -> GroupId {
+        GroupId::new(self.groups.borrow_mut().insert_full((stage, Selection::Tasks(tasks.clone())), tasks).0)
     }
 }

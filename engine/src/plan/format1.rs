@@ -74,7 +74,9 @@ fn resolve(layout: &Layout) -> Result<IndexVec<TaskId, OldTask>, ManifestError> 
 fn invalid(blocked: Blocked) -> ManifestError {
     match blocked {
         Blocked::Invalid(error) => error,
-        Blocked::Postponed | Blocked::Axes(_) => ManifestError::unplaced("a stage of format 1 has no cell"),
+        Blocked::Postponed | Blocked::Axes(_) | Blocked::Results(_) => {
+            ManifestError::unplaced("a stage of format 1 has no cell")
+        }
     }
 }
 
@@ -93,7 +95,7 @@ fn make_up(resolver: Resolver, old: &mut OldTask) -> Result<(), ManifestError> {
     };
     let mut has_inputs = true;
     for field in declared.item.entries("inputs")? {
-        match resolver.input(field, &declared.namespace, &scope, &mut Vec::new()) {
+        match resolver.input(field, &declared.namespace, &scope, &mut Vec::new(), &mut Vec::new()) {
             Ok(input) => task.inputs.push(input),
             Err(_) => has_inputs = false,
         }

@@ -21,7 +21,7 @@ pub(crate) fn needs(plan: &Plan, vertex: Vertex) -> Vec<Vertex> {
     let mut needs: Vec<Vertex> = links(plan, vertex).filter_map(Link::task).map(Vertex::Task).collect();
     if let Some(outline) = plan.outline(vertex) {
         needs.extend(outline.after.iter().copied().map(Vertex::Group));
-        needs.extend(outline.waits.iter().copied().map(Vertex::Axes));
+        needs.extend(outline.awaited());
     }
     match vertex {
         Vertex::Task(id) => {
@@ -87,6 +87,7 @@ pub(crate) fn source_stages(resolver: super::Resolver) -> Result<Vec<StageId>, M
                 stages.extend(tasks.map(|task| resolver.position(task).0));
             }
             Err(Blocked::Axes(stage)) => stages.push(stage),
+            Err(Blocked::Results(group)) => stages.push(resolver.expansions.group_stage(group)),
             Err(Blocked::Postponed) => {}
             Err(Blocked::Invalid(error)) => return Err(error),
         }

@@ -47,6 +47,7 @@ impl StageKey {
         key("replay", Defines::Text),
         key("timeout", Defines::Nothing),
         key("retries", Defines::Nothing),
+        key("may_fail", Defines::Text),
         key("sandbox", Defines::Text),
         key("about", Defines::Nothing),
         key("gates", Defines::Text),

@@ -26,6 +26,8 @@ pub(crate) struct Stage {
     pub matrix: Matrix,
     /// `None` where an axis is read at run time.
     pub cells: Option<Cells>,
+    /// Whether the plan may turn on its tasks' results.
+    pub is_observed: bool,
 }
 
 /// What lies outside the manifests, and yet decides what they mean.
@@ -122,7 +124,9 @@ impl Layout {
                 self.starts.push((first, self.stages.next_idx()));
                 self.task_count += cells.count();
             }
-            self.named.push(Named::Stage(self.stages.push(Stage { declared: index, matrix, cells })));
+            let is_observed = declared.item.get("may_fail").is_some();
+            let stage = Stage { declared: index, matrix, cells, is_observed };
+            self.named.push(Named::Stage(self.stages.push(stage)));
         }
         let mut holds = Holds::default();
         for source in self.sources.indices() {

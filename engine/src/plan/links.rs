@@ -3,7 +3,7 @@
 use super::axes::Cells;
 use super::layout::Holds;
 use super::{
-    CellId, Expansions, GroupId, Hold, INPUTS, Input, Layout, Link, Location, Named, Origin, Output,
+    CellId, Expansions, GroupId, Hold, INPUTS, Input, Layout, Link, Location, Named, Observed, Origin, Output,
 };
 use super::{SourceId, StageId, Step, TaskId, action};
 use crate::language::{Reference, Scope, quote_cell_value};
@@ -18,6 +18,8 @@ pub(crate) enum Blocked {
     Postponed,
     /// It refers to a stage whose run-time axes have not been read.
     Axes(StageId),
+    /// It turns on what becomes of these tasks.
+    Results(GroupId),
 }
 
 impl From<ManifestError> for Blocked {
@@ -116,22 +118,26 @@ impl<'a> Resolver<'a> {
                 }
                 Ok(None)
             }
-            Ok(_) | Err(Blocked::Postponed) => Ok(None),
+            Ok(_) | Err(Blocked::Postponed | Blocked::Results(_)) => Ok(None),
             Err(Blocked::Axes(stage)) => Ok(holds_out.then_some(stage)),
             Err(Blocked::Invalid(error)) => Err(error),
         }
     }
 
-    /// Adds to `empty_axes` as [`Target`] says.
+    /// Adds to `empty_axes` as [`Target`] says, and to `after` the tasks among which it skips failures.
     pub(super) fn input(
         &self,
         field: &Field,
         namespace: &Namespace,
         scope: &Scope,
         empty_axes: &mut Vec<Link>,
+        after: &mut Vec<GroupId>,
     ) -> Result<Input, Blocked> {
         let name = field.checked_name(".")?;
-        let target = self.guarded(input_reference(field)?, namespace, scope)?;
+        let mut target = self.guarded(input_reference(field)?, namespace, scope)?;
+        if let Some(failed) = field.item.get("failed") {
+            after.extend(self.skip_failures(&mut target, failed)?);
+        }
         let at = field.item.get("at").map(|at| work_path(at, &at.text(scope)?)).transpose()?;
         let gathered = target.gathered;
         let place = |Linked { link, file_name, label }| match &at {
@@ -142,6 +148,22 @@ impl<'a> Resolver<'a> {
         };
         empty_axes.extend(target.empty_axes);
         Ok(Input { name: name.to_owned(), gathered, items: target.items.into_iter().map(place).collect() })
+    }
+
+    /// Gives the group of all that were gathered, so that a seal holds those that were left out too.
+    fn skip_failures(&self, target: &mut Target, failed: &Item) -> Result<Option<GroupId>, Blocked> {
+        if !target.gathered {
+            return Err(failed.error("only an input that gathers several cells can skip some").into());
+        }
+        let makers = target.items.iter().filter_map(|item| item.link.task());
+        let is_observed = |task: &TaskId| self.layout.stages[self.position(*task).0].is_observed;
+        let Some(first) = makers.clone().next().filter(is_observed) else { return Ok(None) };
+        self.await_results(makers.clone())?;
+        let group = self.group_with(first, makers);
+        target
+            .items
+            .retain(|item| item.link.task().and_then(|task| self.observed(task)) != Some(Observed::Failed));
+        Ok(Some(group))
     }
 
     /// Adds to `empty_axes` as [`Target`] says.
@@ -167,8 +189,8 @@ impl<'a> Resolver<'a> {
             return Err(Blocked::Axes(stage));
         };
         empty_axes.extend(self.empty_axes(stage, cells));
-        Ok(self.expansions.group_of((stage, reference.cell), |(_, fixed)| {
-            Ok(cells.select(fixed, item.span)?.into_iter().map(|cell| cells.task(cell)).collect())
+        Ok(self.expansions.group_of(stage, &reference.cell, || {
+            Ok(cells.select(&reference.cell, item.span)?.into_iter().map(|cell| cells.task(cell)).collect())
         })?)
     }
 
@@ -343,7 +365,14 @@ pub(super) fn source_reference(layout: &Layout, source: SourceId) -> Option<(&It
 
 pub(super) fn input_reference(field: &Field) -> Result<&Item, ManifestError> {
     let Data::Table(_) = field.item.data else { return Ok(&field.item) };
-    field.item.only(&["from", "at"])?.get("from").ok_or_else(|| field.item.error("this input needs `from`"))
+    if let Some(failed) = field.item.get("failed").filter(|failed| failed.raw().ok() != Some("skip")) {
+        return Err(failed.error("expected \"skip\"").hint("without `failed`, a failed cell is an error"));
+    }
+    field
+        .item
+        .only(&["from", "at", "failed"])?
+        .get("from")
+        .ok_or_else(|| field.item.error("this input needs `from`"))
 }
 
 pub(super) fn reference(item: &Item, scope: &Scope) -> Result<Reference, ManifestError> {

@@ -11,11 +11,13 @@ mod ids;
 mod keys;
 mod layout;
 mod links;
+mod observed;
 mod outline;
 mod settings;
 pub(crate) mod source;
 mod task;
 mod unkeyed;
+mod unspoiled;
 pub(crate) mod written;
 
 pub(crate) use cell::resolve as resolve_task;
@@ -25,8 +27,10 @@ pub(crate) use ids::*;
 pub(crate) use keys::StageKey;
 pub(crate) use layout::{Bindings, Layout, Named};
 pub(crate) use links::{Blocked, Resolver};
+pub(crate) use observed::Observed;
 pub(crate) use outline::Outline;
 pub(crate) use task::*;
+pub(crate) use unspoiled::Unspoiled;
 
 use crate::language::{Value, suggest};
 use crate::manifest::{Item, ManifestError, Overrides, Span};
@@ -39,7 +43,7 @@ use std::sync::Arc;
 
 enum Planned {
     Task(Arc<Task>),
-    /// It refers to a stage whose run-time axes have not been read.
+    /// It refers to a stage whose run-time axes have not been read, or turns on results that are not known.
     Outline(Box<Outline>),
 }
 
@@ -73,6 +77,8 @@ impl Plan {
             }
         }
         graph::check_cycles(&plan)?;
+        let mut unspoiled = Unspoiled::default();
+        plan.all_members().try_for_each(|member| unspoiled.check(&plan, member))?;
         Ok(plan)
     }
 
@@ -176,6 +182,10 @@ impl Plan {
         Ok(())
     }
 
+    pub fn observe(&mut self, task: TaskId, observed: Observed) {
+        self.expansions.observe(task, observed);
+    }
+
     pub fn resolve_again(&mut self, task: TaskId) -> Result<()> {
         self.tasks[task] = self.plan(task).map_err(|error| self.layout.report(error))?;
         Ok(())
@@ -193,7 +203,7 @@ impl Plan {
         match resolve_task(self.resolver(), task) {
             Ok(task) => Ok(Planned::Task(Arc::new(task))),
             Err(Blocked::Invalid(error)) => Err(error),
-            Err(Blocked::Axes(_) | Blocked::Postponed) => {
+            Err(Blocked::Axes(_) | Blocked::Results(_) | Blocked::Postponed) => {
                 let (stage, cell) = self.resolver().position(task);
                 Ok(Planned::Outline(Box::new(outline(self.resolver(), stage, Some(cell))?)))
             }

@@ -1,8 +1,8 @@
-//! What is known of a stage, or of one of its cells, while a run-time axis keeps it from being a task.
+//! What is known of a stage, or of one of its cells, while a run-time axis or a result keeps it from being a task.
 
 use super::links::{Blocked, input_reference};
 use super::settings::{command, env, resources, settings, written};
-use super::{CellId, GroupId, Link, Named, Resolver, Resources, StageId, Task, action, cell};
+use super::{CellId, GroupId, Link, Named, Resolver, Resources, StageId, Task, Vertex, action, cell};
 use crate::language::{Reference, Scope};
 use crate::manifest::{Declared, Item, ManifestError};
 
@@ -14,6 +14,10 @@ pub(crate) struct Outline {
     pub after: Vec<GroupId>,
     /// The run-time stages that it refers to, and that have no cells yet.
     pub waits: Vec<StageId>,
+    /// The tasks whose results it turns on.
+    pub results: Vec<GroupId>,
+    /// Whether it is sure to have `may_fail`.
+    pub may_fail: bool,
     /// `None` where they turn on an axis.
     pub resources: Option<Resources>,
 }
@@ -32,7 +36,7 @@ pub(super) fn outline(
     let axes = outline.known(resolver.axis_links(stage))?;
     outline.links.extend(axes.into_iter().flatten());
     for field in declared.item.entries("inputs")? {
-        match resolver.input(field, &declared.namespace, &scope, &mut outline.links) {
+        match resolver.input(field, &declared.namespace, &scope, &mut outline.links, &mut outline.after) {
             Ok(input) => draft.inputs.push(input),
             Err(blocked) => {
                 outline.known::<()>(Err(blocked))?;
@@ -54,6 +58,7 @@ pub(super) fn outline(
 
     unless_postponed(settings(&mut draft, declared, &scope))?;
     unless_postponed(super::environments::choose(layout, &mut draft, declared, &scope))?;
+    outline.may_fail = draft.may_fail;
     match unless_postponed(action::outputs(layout, declared, &scope))? {
         Some(outputs) => {
             draft.outputs = outputs;
@@ -94,12 +99,18 @@ fn check_placeholders(run: &Item, scope: &Scope) -> Result<(), ManifestError> {
 }
 
 impl Outline {
+    /// What must end before it is resolved again.
+    pub fn awaited(&self) -> impl Iterator<Item = Vertex> {
+        self.waits.iter().copied().map(Vertex::Axes).chain(self.results.iter().copied().map(Vertex::Group))
+    }
+
     /// The value, or else it notes what that waits for.
     fn known<T>(&mut self, result: Result<T, Blocked>) -> Result<Option<T>, ManifestError> {
         match result {
             Ok(value) => return Ok(Some(value)),
             Err(Blocked::Invalid(error)) => return Err(error),
             Err(Blocked::Axes(stage)) => self.waits.push(stage),
+            Err(Blocked::Results(group)) => self.results.push(group),
             Err(Blocked::Postponed) => {}
         }
         Ok(None)

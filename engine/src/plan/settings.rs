@@ -23,6 +23,7 @@ pub(super) fn settings(task: &mut Task, declared: &Declared, scope: &Scope) -> R
     task.about = item.get("about").map_or(Ok(String::new()), |about| about.text(scope))?;
     task.sandbox = item.get("sandbox").map_or(Ok(true), |sandbox| sandbox.flag(scope))?;
     task.retries = item.get("retries").map_or(Ok(0), |retries| retries.count(scope, 0))?;
+    task.may_fail = item.get("may_fail").map_or(Ok(false), |may_fail| may_fail.flag(scope))?;
     if let Some(timeout) = item.get("timeout") {
         let time = timeout.value(scope)?.scalar().and_then(|text| humantime::parse_duration(&text).ok());
         let time = time.filter(|time| !time.is_zero() && time.as_secs() < u64::from(u32::MAX));

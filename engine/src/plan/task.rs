@@ -42,6 +42,8 @@ pub(crate) struct Task {
     /// In seconds.
     pub timeout: Option<f64>,
     pub retries: u32,
+    /// Whether its command's own failure is a result.
+    pub may_fail: bool,
     /// The parameters that it read.
     pub params: Vec<(String, String)>,
 }
@@ -107,6 +109,8 @@ impl Command {
 pub(crate) struct Gate {
     pub name: String,
     pub check: String,
+    /// Where this is false, the gate is inconclusive.
+    pub when: Option<String>,
     pub required: bool,
     pub about: String,
 }
@@ -118,6 +122,13 @@ pub(crate) struct Input {
     pub gathered: bool,
     /// Each path in the work folder, with what goes there.
     pub items: Vec<(String, Link)>,
+}
+
+impl Input {
+    /// The cell of each item of a gathered input: the folder that it lies in.
+    pub fn labels(&self) -> Vec<&str> {
+        self.items.iter().map(|(path, _)| path.rsplit('/').nth(1).unwrap_or_default()).collect()
+    }
 }
 
 /// How to get a file or folder.

@@ -147,6 +147,11 @@ pub(crate) fn gates(layout: &Layout, stage: StageId) -> Result<Vec<WrittenGate>,
         for input in inputs.sorted_by_key(|input| &input.name) {
             let from = input_reference(input)?;
             written.add(&format!("input {}", input.name), from, namespace)?;
+            input
+                .item
+                .get("failed")
+                .into_iter()
+                .try_for_each(|failed| written.add("failed", failed, namespace))?;
             for scope in &scopes {
                 written.reads.extend(could_mean(layout, from, namespace, scope)?);
             }
@@ -230,6 +235,21 @@ impl Written {
         self.add(&format!("gate {}", gate.name), check, &seal.namespace)?;
         let required = gate.item.get("required").filter(|flag| flag.literal() != Value::Bool(true));
         required.into_iter().try_for_each(|flag| self.add("required", flag, &seal.namespace))?;
+        let mut inputs = self.add_expression(seal, check, scopes)?;
+        if let Some(when) = gate.item.get("when") {
+            self.add("when", when, &seal.namespace)?;
+            inputs.extend(self.add_expression(seal, when, scopes)?);
+        }
+        Ok(inputs)
+    }
+
+    /// Adds the parameters that an expression reads, and gives the other names that it could.
+    fn add_expression(
+        &mut self,
+        seal: &Declared,
+        check: &Item,
+        scopes: &[Scope],
+    ) -> Result<BTreeSet<String>, ManifestError> {
         let (mut texts, mut inputs) = (IndexSet::new(), BTreeSet::new());
         for scope in scopes {
             texts.insert(check.render(|template| template.known_pieces(scope))?);

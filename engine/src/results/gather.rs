@@ -119,6 +119,9 @@ impl Joiner<'_> {
             (Some(facts), _) if is_retracted(&self.ledger, facts.id) => {
                 (RowStatus::Retracted, facts.started, facts.seconds, Vec::new())
             }
+            (Some(facts), _) if facts.has_failed => {
+                (RowStatus::Failed, facts.started, facts.seconds, Vec::new())
+            }
             (Some(facts), _) => {
                 let status = if facts.is_accepted { RowStatus::Accepted } else { RowStatus::Done };
                 (status, facts.started, facts.seconds, facts.outputs)

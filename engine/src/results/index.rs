@@ -26,6 +26,9 @@ pub(super) struct Facts {
     pub started: String,
     pub seconds: f64,
     pub is_accepted: bool,
+    /// As `may_fail` allows.
+    #[serde(default)]
+    pub has_failed: bool,
     pub outputs: Vec<OutputFacts>,
 }
 
@@ -134,7 +137,8 @@ impl Facts {
             outputs.push(output);
         }
         let Receipt { task, started, seconds, .. } = receipt;
-        (Self { id, task, started, seconds, is_accepted: !receipt.shortcuts.is_empty(), outputs }, is_whole)
+        let (is_accepted, has_failed) = (!receipt.shortcuts.is_empty(), receipt.failed.is_some());
+        (Self { id, task, started, seconds, is_accepted, has_failed, outputs }, is_whole)
     }
 }
 

@@ -130,6 +130,7 @@ fn result_differences(walk: &Walk, seals: &[Seal]) -> Vec<String> {
         let differing = seal.plan.tasks.iter().zip(&seal.receipts).rfind(|(sealed, receipt)| {
             finished.get(&sealed.task.name).is_none_or(|now| {
                 now.key != receipt.key
+                    || now.outcome.failed != receipt.failed.is_some()
                     || now.outcome.outputs.iter().any(|(name, node)| receipt.outputs.get(name) != Some(node))
             })
         });

@@ -168,8 +168,10 @@ impl Driver<'_> {
     }
 
     fn end_done(&mut self, id: TaskId) -> Result<()> {
-        let Some(&Finished { key, ran, .. }) = self.walk.states().finished(id) else { return Ok(()) };
-        self.end(Vertex::Task(id), if ran { TaskStatus::Ran } else { TaskStatus::Refused });
+        let Some(finished @ &Finished { key, ran, .. }) = self.walk.states().finished(id) else {
+            return Ok(());
+        };
+        self.end(Vertex::Task(id), finished.status());
         if ran {
             self.scribe.ran(self.walk.plan.name(Vertex::Task(id)), key);
             return Ok(());

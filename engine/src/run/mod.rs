@@ -14,6 +14,7 @@ mod queue;
 mod record;
 mod report;
 mod results;
+mod retry;
 mod schedule;
 mod scribe;
 mod shell;

@@ -46,8 +46,7 @@ pub(super) fn task_reports(walk: &Walk) -> Vec<TaskReport> {
     let report = |member| {
         let (key, status, outputs) = match walk.states().get(member) {
             State::Done { finished, .. } => {
-                let status = if finished.ran { TaskStatus::Ran } else { TaskStatus::Refused };
-                (Some(finished.key), status, &finished.outcome.outputs[..])
+                (Some(finished.key), finished.status(), &finished.outcome.outputs[..])
             }
             State::Failed(key) => (*key, TaskStatus::Failed, &[][..]),
             State::Due(key) => (Some(*key), TaskStatus::Blocked, &[][..]),

@@ -66,6 +66,9 @@ pub(super) fn statuses(walk: &mut Walk) -> Result<Vec<Status>> {
     let (mut statuses, mut blockers) = (Vec::new(), HashMap::default());
     for member in walk.listed() {
         let (status, key, reasons) = match (walk.states().get(member), reasons.remove(&member)) {
+            (State::Done { finished, .. }, _) if finished.outcome.failed => {
+                (Standing::Done, Some(finished.key), vec!["it failed, which `may_fail` allows".to_owned()])
+            }
             (State::Done { finished, .. }, _) => (Standing::Done, Some(finished.key), Vec::new()),
             (State::Due(key), _) if walk.store.is_running(*key)? => {
                 let log = walk.store.work_folder(*key).with_extension("log");

@@ -6,8 +6,9 @@ use super::results::{Results, Sealing};
 use super::states::{State, States};
 use crate::bind::{Binder, Bound, Job, axis_values};
 use crate::ledger::{Context, Holdouts, Permit, Reach, Registrar};
+use crate::observe::observe;
 use crate::plan::environments::sole_choice;
-use crate::plan::{Blocked, Link, Origin, Plan, StageId, Task, TaskId, Vertex, graph};
+use crate::plan::{Blocked, Link, Origin, Plan, StageId, Task, TaskId, Unspoiled, Vertex, graph};
 use crate::seal::Finished;
 use crate::{Error, Result};
 use foldhash::{HashMap, HashSet};
@@ -41,6 +42,7 @@ pub(super) struct Walk {
     pub sealing: Sealing,
     holdouts: Holdouts,
     packages: PackageWatch,
+    unspoiled: Unspoiled,
     states: States,
     /// The targets in each run-time stage that has no cells yet.
     late_targets: HashMap<StageId, Vec<String>>,
@@ -67,6 +69,7 @@ impl Walk {
             registrar: Registrar::new(store.ledger()?),
             holdouts: Holdouts::new(permit, store.clone()),
             packages: PackageWatch::default(),
+            unspoiled: Unspoiled::default(),
             states: States::default(),
             late_targets: HashMap::default(),
             plan,
@@ -147,7 +150,7 @@ impl Walk {
         let needs = match (vertex, self.plan.outline(vertex)) {
             // Its turn finds what the axes themselves need.
             (Vertex::Axes(_), _) => Vec::new(),
-            (_, Some(outline)) => outline.waits.iter().copied().map(Vertex::Axes).collect(),
+            (_, Some(outline)) => outline.awaited().collect(),
             (_, None) => graph::needs(&self.plan, vertex),
         };
         self.states.wait(vertex, needs);
@@ -207,14 +210,14 @@ impl Walk {
         graph::needs(&self.plan, axes).into_iter().chain(cells).collect()
     }
 
-    /// The stages that it waited for have their cells now.
+    /// The stages that it waited for have their cells now, and the tasks their results.
     fn outline_turn(&mut self, id: TaskId) -> Result<Option<Turn>> {
         let vertex = Vertex::Task(id);
         if self.skips(vertex, &graph::needs(&self.plan, vertex)) {
             return Ok(Some(Turn::Skipped));
         }
         self.plan.resolve_again(id)?;
-        if self.plan.outline(vertex).is_some_and(|outline| outline.waits.is_empty()) {
+        if self.plan.outline(vertex).is_some_and(|outline| outline.awaited().next().is_none()) {
             return Err(Error::usage("it reads a value that is never known"));
         }
         self.want(graph::needs(&self.plan, vertex))?;
@@ -226,6 +229,7 @@ impl Walk {
         let (links, mut needs) = match self.plan.resolver().axis_links(stage) {
             Ok(links) => (links, Vec::new()),
             Err(Blocked::Axes(other)) => (Vec::new(), vec![Vertex::Axes(other)]),
+            Err(Blocked::Results(group)) => (Vec::new(), vec![Vertex::Group(group)]),
             Err(Blocked::Invalid(error)) => return Err(self.plan.layout.report(error)),
             Err(Blocked::Postponed) => {
                 return Err(Error::usage("its axis reads a value that is never known"));
@@ -249,6 +253,9 @@ impl Walk {
             return Ok(None);
         }
         let name = self.plan.stage_name(vertex).to_owned();
+        if let Some(reason) = links.iter().find_map(|link| self.failure_behind(link)) {
+            return Ok(Some(Turn::Unknown(format!("{name} {reason}"))));
+        }
         let mut values = Vec::new();
         for link in &links {
             let node =
@@ -290,6 +297,11 @@ impl Walk {
         if self.skips(vertex, &graph::needs(&self.plan, vertex)) {
             return Ok(Turn::Skipped);
         }
+        self.unspoiled.check(&self.plan, vertex)?;
+        // Before any input is found, since that may spend a holdout.
+        if let Some(reason) = task.staged().find_map(|(_, link)| self.failure_behind(link)) {
+            return Ok(Turn::Unknown(format!("{} {reason}", task.name)));
+        }
         let mut inputs = Vec::with_capacity(task.inputs.len());
         for (_, link) in task.staged() {
             match self.node(link).map_err(|error| self.plan.layout.blame(&task.stage, "inputs", error))? {
@@ -311,6 +323,17 @@ impl Walk {
         self.holdouts.read(context!(self), vertex, job.task.staged().map(|(_, link)| link))?;
         self.states.set(vertex, State::Due(job.key));
         Ok(Turn::Due(id, job))
+    }
+
+    /// Why a link gives nothing, if the task behind it failed.
+    fn failure_behind(&self, link: &Link) -> Option<String> {
+        let maker = link
+            .task()
+            .filter(|maker| self.states.finished(*maker).is_some_and(|done| done.outcome.failed))?;
+        Some(format!(
+            "reads {}, which failed and has no outputs; gather it with `failed = \"skip\"`, or run with `--retry-failed`",
+            self.plan.name(Vertex::Task(maker))
+        ))
     }
 
     pub fn job(&mut self, task: Arc<Task>, inputs: Vec<Node>) -> Result<Job> {
@@ -384,6 +407,9 @@ impl Walk {
     /// Gives a task its result. A seal is assembled now, since what comes after it turns on its standing.
     pub fn complete(&mut self, id: TaskId, finished: Finished) -> Result<()> {
         self.results.add(&finished);
+        if self.plan.layout.stages[self.plan.stage(Vertex::Task(id))].is_observed {
+            self.plan.observe(id, observe(&finished.outcome));
+        }
         let mut passes = true;
         if self.plan.task(id).is_some_and(|task| task.is_seal()) {
             passes = self.sealing.reach(context!(self), &self.store, &self.states, id, &finished)?;

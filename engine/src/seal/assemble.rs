@@ -12,7 +12,7 @@ use crate::ledger::seen::{Before, leaves};
 use crate::ledger::{Context, LedgerIndex, OldDefinition};
 use crate::paths::relative;
 use crate::plan::{Layout, Origin, Plan, Resolver, Source, SourceId, TaskId, Vertex};
-use crate::{Error, Result, stored};
+use crate::{Error, Result, TaskStatus, stored};
 use foldhash::{HashMap, HashSet};
 use index_vec::IndexVec;
 use itertools::Itertools;
@@ -30,6 +30,16 @@ pub(crate) struct Finished {
     pub outcome: Outcome,
     /// Whether it ran just now.
     pub ran: bool,
+}
+
+impl Finished {
+    pub fn status(&self) -> TaskStatus {
+        match (self.outcome.failed, self.ran) {
+            (true, _) => TaskStatus::Failed,
+            (false, true) => TaskStatus::Ran,
+            (false, false) => TaskStatus::Refused,
+        }
+    }
 }
 
 /// It keeps what the seals of one walk share.

@@ -9,7 +9,7 @@ use super::derive::{Manifests, Texts, manifests_name};
 use super::vouch::Voucher;
 use crate::bind::parts;
 use crate::environment::Recipe;
-use crate::judge::{Decision, Verdict, judge};
+use crate::judge::{Decision, Verdict, judge_as_sealed};
 use crate::manifest::Params;
 use crate::plan::{Action, Origin, TaskId};
 use crate::{Cause, Error, Project, Result};
@@ -71,6 +71,7 @@ impl<'a> Checker<'a> {
         };
         let mut checked = Checked { withheld: self.hash(seal, depth).map_err(blame)?, ..Checked::default() };
         check_results(seal, &mut checked).map_err(blame)?;
+        super::attempts::check(seal).map_err(blame)?;
         seal.signatures().map_err(blame)?;
         for sealed in &seal.plan.tasks {
             if let Action::Builtin { name, version, .. } = &sealed.task.action {
@@ -196,7 +197,9 @@ enum Derived {
 fn check_results(seal: &Seal, checked: &mut Checked) -> Result<()> {
     for (id, receipt) in seal.receipts.iter_enumerated() {
         let job = seal.job(id, Path::new(""), &|link| seal.node(link))?;
-        let (name, declared) = (&job.task.name, job.task.outputs.iter().map(|output| &output.name));
+        let name = &job.task.name;
+        let declared =
+            job.task.outputs.iter().filter(|_| receipt.failed.is_none()).map(|output| &output.name);
         if job.key != receipt.key {
             return Err(Error::damage(format!(
                 "the plan gives {name} the key {}, but its receipt has {}",
@@ -214,7 +217,9 @@ fn check_results(seal: &Seal, checked: &mut Checked) -> Result<()> {
             checked.notes.push(format!(
                 "{name} reads held-out bytes that are not here, so its verdicts are taken on trust"
             ));
-        } else if job.task.is_seal() && judge(&seal.store, &job)?.bytes_of(&decision_of(seal, id)?).is_none()
+        } else if job.task.is_seal()
+            && let sealed = decision_of(seal, id)?
+            && judge_as_sealed(&seal.store, &job, &sealed)?.bytes_of(&sealed).is_none()
         {
             return Err(Error::damage(format!(
                 "the gates of {name}, judged again, do not give its decision"

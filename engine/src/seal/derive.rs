@@ -6,9 +6,10 @@ use super::plan::{SealedPlan, SealedTask, Upstream};
 use crate::bind::{axis_values, follow};
 use crate::language::Value;
 use crate::manifest::{Alias, Params, Pipeline, Reader};
+use crate::observe::observe;
 use crate::plan::{
-    Action, Bindings, Blocked, Expansions, Layout, Link, Named, Origin, Resolver, Source, SourceId, StageId,
-    TaskId, resolve_task,
+    Action, Bindings, Blocked, Expansions, GroupId, Layout, Link, Named, Origin, Resolver, Source, SourceId,
+    StageId, TaskId, resolve_task,
 };
 use crate::{Error, Project, Result};
 use foldhash::{HashMap, HashSet};
@@ -58,10 +59,13 @@ pub(super) fn manifests_name(seal: &Seal) -> Digest {
     Digest::of(all.to_string().as_bytes())
 }
 
-/// Names every run-time axis that a seal states, with what it gave.
-fn axes_name(seal: &Seal) -> Result<Digest> {
+/// Names every run-time axis that a seal states, with what it gave, and every result that shapes its plan.
+fn axes_name(seal: &Seal, layout: &Layout) -> Result<Digest> {
     let mut axes = IndexSet::new();
-    for SealedTask { task, .. } in &seal.plan.tasks {
+    for (SealedTask { task, .. }, (_, receipt)) in seal.plan.tasks.iter().zip(&seal.record.receipts) {
+        if layout.stage_of(&task.stage).is_ok_and(|stage| layout.stages[stage].is_observed) {
+            axes.insert(json!([task.name, receipt]).to_string());
+        }
         for link in &task.axes {
             let maker = link.task().map(|maker| &seal.plan.tasks[maker].task.name);
             axes.insert(json!([task.stage, maker, link, seal.node(link)?]).to_string());
@@ -161,7 +165,7 @@ impl Manifests {
         } else if let Some(difference) = super::environments::difference(seal, &layout.recipes)? {
             return Ok(Some(difference));
         }
-        let name = axes_name(seal)?;
+        let name = axes_name(seal, layout)?;
         let mut derivation = Derivation {
             layout,
             expansions: self.expansions.remove(&name).unwrap_or_default(),
@@ -221,10 +225,23 @@ impl Derivation<'_> {
         Ok(tasks.into_iter().find(|task| resolver.task_name(*task) == name))
     }
 
-    /// The run-time stage that something waits for.
-    fn awaited(&self, blocked: Blocked) -> Result<StageId> {
+    /// Takes what became of some tasks from the seal's receipts.
+    fn observe(&mut self, group: GroupId) -> Result<()> {
+        for &id in self.expansions.group(group).iter() {
+            let name = self.resolver().task_name(id);
+            let stated = self.stated.get(name.as_str());
+            let stated = *stated.ok_or_else(|| Error::usage(format!("it has no result of {name}")))?;
+            let outcome = self.seal.receipts[stated].outcome(self.seal.record.receipts[stated.index()].1);
+            self.expansions.observe(id, observe(&outcome));
+        }
+        Ok(())
+    }
+
+    /// The run-time stage that something waits for. With none, what it waited for is known now.
+    fn awaited(&mut self, blocked: Blocked) -> Result<Option<StageId>> {
         match blocked {
-            Blocked::Axes(stage) => Ok(stage),
+            Blocked::Axes(stage) => Ok(Some(stage)),
+            Blocked::Results(group) => self.observe(group).map(|()| None),
             Blocked::Invalid(error) => Err(self.layout.report(error)),
             Blocked::Postponed => Err(Error::usage("a task reads a value that is never known")),
         }
@@ -246,7 +263,7 @@ impl Derivation<'_> {
                     expanded.map_err(|error| self.layout.report(error))?;
                 }
                 Err(blocked) => {
-                    if !ahead.insert(self.awaited(blocked)?) {
+                    if self.awaited(blocked)?.is_some_and(|stage| !ahead.insert(stage)) {
                         return Err(Error::usage("its stages form a cycle"));
                     }
                 }
@@ -291,7 +308,7 @@ impl Upstream for Derivation<'_> {
         let mut task = loop {
             match resolve_task(self.resolver(), id) {
                 Ok(task) => break task,
-                Err(blocked) => self.expand(self.awaited(blocked)?)?,
+                Err(blocked) => self.awaited(blocked)?.map_or(Ok(()), |stage| self.expand(stage))?,
             }
         };
         if self.seal.record.format == 1 {

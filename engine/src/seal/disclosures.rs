@@ -49,6 +49,18 @@ pub struct Disclosures {
     /// The folders that its tasks could read and write, though no key covers them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unkeyed: Vec<String>,
+    /// The stages with tasks that failed, as `may_fail` allows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<Failures>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Failures {
+    pub stage: String,
+    pub failed: usize,
+    /// How many of the stage's tasks the seal holds.
+    pub tasks: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -93,6 +105,9 @@ impl Disclosures {
             lines.push(format!("a task could read and write the folder `{folder}`, which no key covers"));
         }
         lines.extend(self.retractions.iter().cloned());
+        for Failures { stage, failed, tasks } in &self.failures {
+            lines.push(format!("tasks of `{stage}` that failed: {failed} of {tasks}"));
+        }
         for HoldoutUse { source, uses, seen, replaced } in &self.holdouts {
             lines.push(format!("uses of the holdout of `{source}`: {uses}"));
             if *seen > 0 {

@@ -2,6 +2,7 @@
 
 mod archive;
 mod assemble;
+mod attempts;
 mod bundle;
 mod checker;
 mod checkout;

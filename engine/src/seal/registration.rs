@@ -83,6 +83,7 @@ impl Evidence<'_> {
         disclosures.entries.extend(freeze.map(|freeze| freeze.entry));
         disclosures.entries.extend(freeze.and_then(|freeze| freeze.claim.as_ref()).map(|held| held.entry));
         self.disclose_history(freeze, disclosures);
+        disclosures.failures = super::attempts::failures(self)?;
         let seen_holdouts = self.disclose_holdouts(freeze, disclosures)?;
         if let Some(freeze) = freeze {
             let mut ask = |question: &Seen| {
@@ -107,7 +108,7 @@ impl Evidence<'_> {
         Ok(registered)
     }
 
-    fn receipt(&self, task: TaskId) -> Result<Receipt> {
+    pub fn receipt(&self, task: TaskId) -> Result<Receipt> {
         let (key, id) = self.receipts[task.index()];
         Ok(self.store.receipt(key, id)?)
     }

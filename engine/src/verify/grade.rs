@@ -5,7 +5,7 @@ use super::environments::Surroundings;
 use super::{Grade, Replayed};
 use crate::bind::follow;
 use crate::execute::{Executor, Host, Job};
-use crate::judge::{Decision, judge};
+use crate::judge::{Decision, judge_as_sealed};
 use crate::plan::{Action, Link, Origin, Output, TaskId};
 use crate::seal::{Checked, Seal};
 use crate::{Cause, Error, Project, Result};
@@ -87,6 +87,7 @@ impl<'a> Grader<'a> {
         let trusted = match () {
             () if !read.is_disjoint(withheld) => "it reads held-out bytes that are not here",
             () if !self.end_to_end
+                && seal.receipts[index].failed.is_none()
                 && !rules.is_empty()
                 && rules.iter().all(|rule| *rule == Rule::Unchecked) =>
             {
@@ -145,7 +146,7 @@ impl<'a> Grader<'a> {
     fn judge(&mut self, index: TaskId, job: &Job) -> Result<()> {
         let (store, sealed) =
             (&self.host.store, self.seal.origin(&Origin::Output(index, "decision".to_owned()))?);
-        let now = judge(store, job)?;
+        let now = judge_as_sealed(store, job, &sealed)?;
         // An old seal's decision is written as it was then.
         let node = store.put(Kind::File, &now.bytes_of(&sealed).unwrap_or_else(|| now.bytes()))?;
         let before = Decision::parse(&store.read(&sealed)?)?;
@@ -181,6 +182,17 @@ impl<'a> Grader<'a> {
                     task.outputs.iter().map(|output| (output.name.clone(), Grade::Different)).collect();
                 report.differences.push(format!("the replay failed: {}", error.full()));
             }
+            Ok(outcome) if outcome.failed != self.seal.receipts[index].failed.is_some() => {
+                report.outputs =
+                    task.outputs.iter().map(|output| (output.name.clone(), Grade::Different)).collect();
+                let difference = if outcome.failed {
+                    "the replay failed"
+                } else {
+                    "it was sealed as a failure, but the replay succeeded"
+                };
+                report.differences.push(difference.to_owned());
+            }
+            Ok(outcome) if outcome.failed => report.notes.push("it failed again, as it had".to_owned()),
             Ok(outcome) => {
                 for (output, now) in
                     task.outputs.iter().filter_map(|output| Some((output, outcome.output(&output.name)?)))

@@ -106,7 +106,7 @@ fn work(builtins: Builtins, folder: &Path, index: &str) -> Result<()> {
     let setting: Setting = read(&folder.join("setting"))?;
     let mut job: Job = read(&folder.join(format!("{index}.job")))?;
     // The driver retries, so that each attempt has the whole time limit, and may get another node.
-    Arc::make_mut(&mut job.task).retries = 0;
+    let retries = std::mem::take(&mut Arc::make_mut(&mut job.task).retries);
     let variable = |name| std::env::var(name).unwrap_or_default();
     let cpus = ["SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE"]
         .into_iter()
@@ -128,6 +128,7 @@ fn work(builtins: Builtins, folder: &Path, index: &str) -> Result<()> {
     let store = project.open(Access::Write)?;
     let mut host = Host::new(&project, store.clone(), &setting.sources, device)?;
     host.environments.folder = setting.environments;
+    host.driver_retries = retries > 0;
     let began = Instant::now();
     let pause = || std::thread::sleep(Duration::from_millis(200));
     let lacks = |node| !store.has_whole(node).unwrap_or(true);

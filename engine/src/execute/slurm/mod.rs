@@ -259,6 +259,8 @@ impl Slurm {
                         error.to_string().lines().next().unwrap_or_default()
                     );
                     ticket.retries -= 1;
+                    // The job must know which attempt is its last.
+                    Arc::make_mut(&mut Arc::make_mut(&mut ticket.job).task).retries = ticket.retries;
                     self.unsent.push(ticket);
                 }
                 outcome => ended.push((ticket.number, outcome)),

@@ -1,0 +1,7 @@
+//! Samplers and intervals that give the same bits on every processor. Seals rest on them, so nothing here
+//! calls the platform's mathematics, whose last bits vary.
+
+mod interval;
+mod random;
+
+pub use interval::{Estimate, Interval, bootstrap, quantile};
