@@ -124,6 +124,15 @@ pub enum Command {
         #[command(flatten)]
         remote: Shared,
     },
+    /// List every result of this project, with its parameters and values
+    #[command(after_help = "Example: pipe results train --sort metrics.val_acc --descending --limit 10")]
+    Results(crate::results::Listing),
+    /// Print the curves in a result's output as CSV
+    #[command(after_help = "Example: pipe curve 3fa9c1 events > curves.csv")]
+    Curve(crate::results::OneOutput),
+    /// Print a read-only path of a result's output, which is good until the next gc
+    #[command(after_help = "Example: pipe path 3fa9c1 model")]
+    Path(crate::results::OneOutput),
     /// List the seals and the ledger
     #[command(after_help = "Example: pipe log --json")]
     Log,

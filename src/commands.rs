@@ -90,6 +90,9 @@ pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
                 observe,
             )?)
         }
+        Command::Results(listing) => listing.answer(&project, arguments.json)?,
+        Command::Curve(output) => output.curves(&project, arguments.json)?,
+        Command::Path(output) => output.path(&project)?,
         Command::Log => project.history().map(|history| Answer::new(text::history(&history), history))?,
         Command::Show { id } => show(&project, id.as_deref())?,
         Command::Diff { from, to } => {

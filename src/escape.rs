@@ -57,6 +57,26 @@ pub fn xml(text: &str) -> String {
     entities(text, |_, c, _| "&<>\"'".contains(c))
 }
 
+/// For running text in LaTeX, with any font encoding.
+pub fn latex(text: &str) -> String {
+    let mut escaped = String::new();
+    for c in one_line(text).chars() {
+        match c {
+            '&' | '%' | '$' | '#' | '_' | '{' | '}' => escaped.extend(['\\', c]),
+            '\\' => escaped += "\\textbackslash{}",
+            '~' => escaped += "\\textasciitilde{}",
+            '^' => escaped += "\\textasciicircum{}",
+            '<' => escaped += "\\textless{}",
+            '>' => escaped += "\\textgreater{}",
+            '|' => escaped += "\\textbar{}",
+            // The end of the row before would take it for an argument.
+            '[' | '*' if escaped.is_empty() => escaped.extend(['{', c, '}']),
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}
+
 /// For a heading, a table's cell, or the whole of a list item or a quotation.
 pub fn markdown(text: &str) -> String {
     entities(text, |before, c, after| match c {

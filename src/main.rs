@@ -10,6 +10,8 @@ mod init;
 mod manual;
 mod output;
 mod progress;
+mod results;
+mod table;
 mod text;
 
 use arguments::Arguments;

@@ -37,9 +37,14 @@ pub struct Answer {
     text: String,
     /// Follows the text, or is the field `log` of the JSON.
     log: Option<Log>,
+    /// Prints, piece by piece, what is too long to hold as one text.
+    long: Option<Long>,
     problem: Option<Problem>,
     exit: Exit,
 }
+
+pub type Print = fn(&str) -> io::Result<()>;
+type Long = Box<dyn FnOnce(Print) -> io::Result<()>>;
 
 /// Why a command did not succeed.
 enum Problem {
@@ -68,12 +73,24 @@ impl Problem {
 
 impl Answer {
     pub fn new(text: String, data: impl Serialize + 'static) -> Self {
-        Self { json: Box::new(move || json!(data)), text, log: None, problem: None, exit: Exit::DONE }
+        Self {
+            json: Box::new(move || json!(data)),
+            text,
+            log: None,
+            long: None,
+            problem: None,
+            exit: Exit::DONE,
+        }
     }
 
     /// For a command whose stdout was someone else's.
     pub fn status(exit: u8) -> Self {
         Self { exit: Exit(exit), ..Self::new(String::new(), Value::Null) }
+    }
+
+    /// `write` prints all of stdout, be it text or JSON.
+    pub fn long(write: impl FnOnce(Print) -> io::Result<()> + 'static) -> Self {
+        Self { long: Some(Box::new(write)), ..Self::status(0) }
     }
 
     pub fn with_log(self, log: Option<Log>) -> Self {
@@ -95,7 +112,9 @@ impl Answer {
     }
 
     pub fn give(self, as_json: bool) -> ExitCode {
-        let written = if as_json {
+        let written = if let Some(write) = self.long {
+            write(print)
+        } else if as_json {
             let mut document = (self.json)();
             if let Some(problem) = &self.problem {
                 document["error"] = json!({ "message": problem.message() });

@@ -1,21 +1,20 @@
 //! Reading curves: JSON Lines, CSV, TSV and TensorBoard's event files. A bad line is counted, and stops nothing.
 
-use super::{Datum, events};
+use super::{Datum, Heading, Role, Sheet, events, json_lines, separated};
 use crate::language::{Table, Value};
 use crate::{Error, Result};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use indexmap::IndexMap;
+use itertools::Itertools;
 use pipe_store::AtPath;
-use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use std::borrow::Cow;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
-use std::ops::Range;
+use std::io::{self, BufReader, Read};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-/// A longer line is no line of a log.
-const LONGEST_LINE: u64 = 16 << 20;
 /// As many cells as may be held at once, which is about 700 MB.
 const MOST_CELLS: usize = 25_000_000;
+pub(super) const NO_LINES: &str = "none of its lines can be read";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cell<'a> {
@@ -29,13 +28,17 @@ pub(super) type Visit<'a> = &'a mut dyn FnMut(u32, &str, Cell);
 #[derive(Clone, Debug)]
 enum Format {
     Lines(PathBuf),
-    Separated(PathBuf, u8),
+    Separated(PathBuf),
     /// Each file, after its path in the folder.
     Events(Vec<(String, PathBuf)>),
 }
 
 #[derive(Clone, Debug)]
-pub struct CurveFile(Format);
+pub struct CurveFile {
+    format: Format,
+    /// Whether a task may be in the middle of its last line.
+    is_growing: bool,
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Curves {
@@ -57,10 +60,15 @@ pub(super) fn extension(path: &str) -> String {
 }
 
 impl CurveFile {
-    /// A file, by its name, or a folder that has event files in it.
+    fn new(format: Format) -> Self {
+        Self { format, is_growing: false }
+    }
+
+    /// A file, by its name, or a folder that has event files in it. It may still be growing, so a last line
+    /// with no end is not read: `1e-05` may so far be `1`.
     pub fn at(path: &Path) -> Option<Self> {
         if !path.is_dir() {
-            return Self::of(&path.to_string_lossy(), path.to_owned());
+            return Some(Self { is_growing: true, ..Self::of(&path.to_string_lossy(), path.to_owned())? });
         }
         let entries = walkdir::WalkDir::new(path).sort_by_file_name().into_iter().flatten();
         let files = entries.filter(|entry| entry.file_type().is_file()).map(|entry| {
@@ -72,36 +80,50 @@ impl CurveFile {
 
     /// The bytes at `path`, in the format that `name` implies.
     pub fn of(name: &str, path: PathBuf) -> Option<Self> {
-        Some(Self(match extension(name).as_str() {
+        Some(Self::new(match extension(name).as_str() {
             "jsonl" | "ndjson" => Format::Lines(path),
-            "csv" => Format::Separated(path, b','),
-            "tsv" => Format::Separated(path, b'\t'),
+            "csv" | "tsv" => Format::Separated(path),
             _ if events::is_event_file(name) => Format::Events(vec![(String::new(), path)]),
             _ => return None,
         }))
     }
 
     pub(super) fn of_lines(path: PathBuf) -> Self {
-        Self(Format::Lines(path))
+        Self::new(Format::Lines(path))
     }
 
     pub(super) fn of_events(files: Vec<(String, PathBuf)>) -> Option<Self> {
-        (!files.is_empty()).then_some(Self(Format::Events(files)))
+        (!files.is_empty()).then_some(Self::new(Format::Events(files)))
     }
 
     /// Gives each cell with its row and column, and then the number of lines that could not be read.
     /// Nested fields have dotted names. Rows come as they were written, so a step may repeat.
     pub fn scan(&self, visit: &mut dyn FnMut(u32, &str, Cell)) -> Result<usize> {
-        let open = |path: &Path| File::open(path).map(|file| BufReader::with_capacity(1 << 16, file));
-        match &self.0 {
+        self.scan_start(u64::MAX, visit)
+    }
+
+    /// As [`CurveFile::scan`], but only for the first `length` bytes of a file of text.
+    pub(super) fn scan_start(&self, length: u64, visit: Visit) -> Result<usize> {
+        let open = |path: &Path| {
+            let file = File::open(path)?;
+            let length = if self.is_growing { length.min(whole_lines(&file)?) } else { length };
+            let text =
+                DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file.take(length));
+            Ok(BufReader::with_capacity(1 << 16, text))
+        };
+        Ok(match &self.format {
             Format::Lines(path) => {
-                Ok(open(path).and_then(|file| scan_lines(file, visit)).at("read", path)?)
+                open(path).and_then(|text| json_lines::scan(text, visit)).at("read", path)?
             }
-            Format::Separated(path, separator) => {
-                Ok(open(path).and_then(|file| scan_separated(file, *separator, visit)).at("read", path)?)
+            Format::Separated(path) => {
+                open(path).and_then(|text| separated::scan(text, visit)).at("read", path)?
             }
-            Format::Events(files) => events::scan(files, visit),
-        }
+            Format::Events(files) => events::scan(files, visit)?,
+        })
+    }
+
+    pub(super) fn is_events(&self) -> bool {
+        matches!(self.format, Format::Events(_))
     }
 
     pub fn read(&self) -> Result<Curves> {
@@ -133,17 +155,65 @@ impl CurveFile {
                 "it has {count} cells, and at most {MOST_CELLS} are read at once"
             )));
         } else if curves.rows == 0 && curves.skipped > 0 {
-            return Err(Error::failure("none of its lines can be read"));
+            return Err(Error::failure(NO_LINES));
         }
         Ok(curves)
     }
 }
 
+/// The length of a file up to its last line end.
+fn whole_lines(file: &File) -> io::Result<u64> {
+    let (mut end, mut block) = (file.metadata()?.len(), [0; 4096]);
+    while end > 0 {
+        let start = end.saturating_sub(block.len() as u64);
+        let read = file.read_at(&mut block[..(end - start) as usize], start)?;
+        if let Some(at) = memchr::memrchr(b'\n', &block[..read]) {
+            return Ok(start + at as u64 + 1);
+        }
+        end = start;
+    }
+    Ok(0)
+}
+
+impl Column {
+    /// Steps are read as floats, but should not be shown so.
+    fn make_whole(&mut self) {
+        let whole = |cell: &Datum| match *cell {
+            Datum::Number(x) if x.fract() == 0.0 && x.abs() < 1e15 => Some(x as i64),
+            _ => None,
+        };
+        if self.cells.iter().all(|cell| whole(cell).is_some()) {
+            self.cells.iter_mut().for_each(|cell| *cell = whole(cell).map_or(Datum::Missing, Datum::Integer));
+        }
+    }
+}
+
 impl Curves {
+    /// One row for each line that could be read.
+    pub fn sheet(self) -> Result<Sheet> {
+        if self.rows as usize * self.columns.len() > MOST_CELLS {
+            let (rows, columns) = (self.rows, self.columns.len());
+            let message = format!("{rows} rows of {columns} columns are more than {MOST_CELLS} cells");
+            return Err(Error::failure(message).hint("read the file that `pipe path` gives"));
+        }
+        let rows = vec![vec![Datum::Missing; self.columns.len()]; self.rows as usize];
+        let mut sheet = Sheet { rows, ..Sheet::default() };
+        for (index, (name, mut column)) in self.columns.into_iter().enumerate() {
+            column.make_whole();
+            let varies = !column.cells.iter().all_equal();
+            sheet.columns.push(Heading { name, role: Role::Value, varies });
+            for (row, cell) in column.rows.into_iter().zip(column.cells) {
+                sheet.rows[row as usize][index] = cell;
+            }
+        }
+        Ok(sheet)
+    }
+
     /// Each column as a list. One named `a.b` is both `["a.b"]` and `.a.b`.
     pub(super) fn into_value(self) -> Value {
         let mut table = Table::default();
-        for (name, column) in self.columns {
+        for (name, mut column) in self.columns {
+            column.make_whole();
             let item = |datum| match datum {
                 Datum::Number(x) => Value::Float(x),
                 Datum::Text(text) => Value::Text(text.into()),
@@ -156,189 +226,4 @@ impl Curves {
         }
         Value::table(table)
     }
-}
-
-/// The cells of one line. They are held back until all of it is known to be sound.
-#[derive(Default)]
-struct Line {
-    /// The names and texts, end to end.
-    text: String,
-    cells: Vec<(Range<usize>, Pending)>,
-    path: String,
-}
-
-enum Pending {
-    Number(f64),
-    Text(Range<usize>),
-}
-
-impl Line {
-    fn keep(&mut self, text: &str) -> Range<usize> {
-        self.text += text;
-        self.text.len() - text.len()..self.text.len()
-    }
-
-    fn push(&mut self, cell: Cell) {
-        let start = self.text.len();
-        self.text += &self.path;
-        let name = start..self.text.len();
-        let pending = match cell {
-            Cell::Number(x) => Pending::Number(x),
-            Cell::Text(text) => Pending::Text(self.keep(text)),
-        };
-        self.cells.push((name, pending));
-    }
-
-    fn clear(&mut self) {
-        self.text.clear();
-        self.cells.clear();
-        self.path.clear();
-    }
-
-    /// Says whether the bytes are a JSON object.
-    fn parse(&mut self, bytes: &[u8]) -> bool {
-        self.clear();
-        let mut parser = serde_json::Deserializer::from_slice(bytes);
-        if parser.deserialize_map(&mut *self).is_ok() && parser.end().is_ok() {
-            return true;
-        }
-        // The slower reader takes Python's `NaN`.
-        self.clear();
-        let Ok(table @ Value::Table(_)) = Value::parse_json_settings(bytes) else { return false };
-        table.leaves("", &mut |name, leaf| {
-            name.clone_into(&mut self.path);
-            match (leaf.number(), leaf) {
-                (Some(x), _) => self.push(Cell::Number(x)),
-                (_, Value::Text(text)) => self.push(text_cell(text)),
-                (_, Value::Bool(_) | Value::Huge(_)) => self.push(Cell::Text(&leaf.to_string())),
-                _ => {}
-            }
-        });
-        true
-    }
-}
-
-/// Strict JSON has no other way to write a number that is not finite.
-fn text_cell(text: &str) -> Cell<'_> {
-    match text {
-        "NaN" => Cell::Number(f64::NAN),
-        "Infinity" => Cell::Number(f64::INFINITY),
-        "-Infinity" => Cell::Number(f64::NEG_INFINITY),
-        _ => Cell::Text(text),
-    }
-}
-
-#[derive(serde::Deserialize)]
-struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
-
-impl<'de> DeserializeSeed<'de> for &mut Line {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for &mut Line {
-    type Value = ();
-
-    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("a value")
-    }
-
-    fn visit_unit<E>(self) -> Result<(), E> {
-        Ok(())
-    }
-
-    fn visit_bool<E: serde::de::Error>(self, flag: bool) -> Result<(), E> {
-        self.visit_str(if flag { "true" } else { "false" })
-    }
-
-    fn visit_i64<E: serde::de::Error>(self, n: i64) -> Result<(), E> {
-        self.visit_f64(n as f64)
-    }
-
-    fn visit_u64<E: serde::de::Error>(self, n: u64) -> Result<(), E> {
-        self.visit_f64(n as f64)
-    }
-
-    fn visit_f64<E>(self, x: f64) -> Result<(), E> {
-        self.push(Cell::Number(x));
-        Ok(())
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<(), E> {
-        self.push(text_cell(text));
-        Ok(())
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        while items.next_element::<IgnoredAny>()?.is_some() {}
-        Ok(())
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let outer = self.path.len();
-        while let Some(Name(name)) = map.next_key()? {
-            self.path += if outer == 0 { "" } else { "." };
-            self.path += &name;
-            map.next_value_seed(&mut *self)?;
-            self.path.truncate(outer);
-        }
-        Ok(())
-    }
-}
-
-fn scan_lines(mut file: impl BufRead, visit: Visit) -> io::Result<usize> {
-    let (mut bytes, mut line) = (Vec::new(), Line::default());
-    let (mut row, mut skipped) = (0, 0);
-    loop {
-        bytes.clear();
-        match file.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut bytes)? as u64 {
-            0 => return Ok(skipped),
-            LONGEST_LINE if !bytes.ends_with(b"\n") => drop(file.skip_until(b'\n')?),
-            _ => {}
-        }
-        if bytes.trim_ascii().is_empty() {
-            continue;
-        } else if !line.parse(&bytes) {
-            skipped += 1;
-            continue;
-        }
-        for (name, pending) in &line.cells {
-            let cell = match pending {
-                Pending::Number(x) => Cell::Number(*x),
-                Pending::Text(text) => Cell::Text(&line.text[text.clone()]),
-            };
-            visit(row, &line.text[name.clone()], cell);
-        }
-        row += 1;
-    }
-}
-
-fn scan_separated(file: impl Read, separator: u8, visit: Visit) -> io::Result<usize> {
-    let mut reader = csv::ReaderBuilder::new().delimiter(separator).flexible(true).from_reader(file);
-    let mut names = indexmap::IndexSet::<String>::new();
-    for name in reader.byte_headers()? {
-        let Some(name) = str::from_utf8(name).ok().filter(|name| !name.contains('\0')) else { return Ok(1) };
-        // Two columns of one name must not be drawn as one.
-        if !names.insert(name.trim().to_owned()) {
-            (names.len() + 1..).find(|number| names.insert(format!("{} ({number})", name.trim())));
-        }
-    }
-    let (mut record, mut row, mut skipped) = (csv::ByteRecord::new(), 0, 0);
-    while reader.read_byte_record(&mut record)? {
-        if record.len() != names.len() {
-            skipped += 1;
-            continue;
-        }
-        for (name, field) in names.iter().zip(&record) {
-            let text = String::from_utf8_lossy(field.trim_ascii());
-            if !text.is_empty() {
-                visit(row, name, text.parse().map_or(Cell::Text(&text), Cell::Number));
-            }
-        }
-        row += 1;
-    }
-    Ok(skipped)
 }

@@ -148,7 +148,7 @@ impl Joiner<'_> {
     }
 
     fn output(&self, facts: OutputFacts) -> Result<RowOutput> {
-        let OutputFacts { name, path, node, json, is_lines, events } = facts;
+        let OutputFacts { name, path, node, json, is_lines, is_garbled, events } = facts;
         let held = self.held.rest(self.store, &node)? != Some(node);
         let curves = if node.is_tree() {
             let open = events.into_iter().filter(|(_, file)| !self.held.has(file));
@@ -160,6 +160,6 @@ impl Joiner<'_> {
         } else {
             CurveFile::of(&path, self.store.object_path(&node))
         };
-        Ok(RowOutput { name, path, node, held, json: json.filter(|_| !held), curves })
+        Ok(RowOutput { name, path, node, held, json: json.filter(|_| !held), is_garbled, curves })
     }
 }

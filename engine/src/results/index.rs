@@ -3,7 +3,7 @@
 //! An entry follows from its receipt's id alone, so it cannot go stale. Which receipts are results is read
 //! from the store each time. Each machine has its own files, one for each first byte of a key.
 
-use super::curves::extension;
+use super::CurveFile;
 use super::events::is_event_file;
 use crate::Result;
 use crate::language::Value;
@@ -41,6 +41,9 @@ pub(super) struct OutputFacts {
     pub json: Option<Box<str>>,
     /// Whether it is JSON Lines, though its name does not say so.
     pub is_lines: bool,
+    /// Whether its name says that it is a log, and its start says that it is none.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_garbled: bool,
     /// The event files in a folder.
     pub events: Vec<(String, Node)>,
 }
@@ -51,7 +54,7 @@ pub(crate) fn folder(store: &Store) -> PathBuf {
 
 /// The result of each key, retracted or not.
 pub(super) fn results(store: &Store, notes: &mut Vec<String>) -> Result<HashMap<Key, Facts>> {
-    let folder = folder(store).join(crate::paths::escape(&machine::host())).join("1");
+    let folder = folder(store).join(crate::paths::escape(&machine::host())).join("2");
     let shards = (0..=u8::MAX).into_par_iter().map(|byte| shard(store, &folder, &format!("{byte:02x}")));
     let shards: Vec<Shard> = shards.collect::<Result<_>>()?;
     let mut all = HashMap::default();
@@ -123,16 +126,27 @@ fn save(path: &Path, facts: &[&Facts]) -> std::io::Result<()> {
     Ok(())
 }
 
+pub(super) fn declared_path<'a>(receipt: &'a Receipt, output: &str) -> &'a str {
+    let declared = receipt.parts.iter().find(|part| part.name.strip_prefix("output ") == Some(output));
+    declared.map_or("", |part| &part.text)
+}
+
 impl Facts {
     /// Also says whether every output that was looked for is here.
     fn read(store: &Store, id: ReceiptId, receipt: Receipt) -> (Self, bool) {
         let mut is_whole = true;
         let mut outputs = Vec::new();
-        for (name, node) in receipt.outputs {
-            let declared = receipt.parts.iter().find(|part| part.name.strip_prefix("output ") == Some(&name));
-            let path = declared.map(|part| part.text.clone()).unwrap_or_default();
-            let mut output =
-                OutputFacts { name, path, node, json: None, is_lines: false, events: Vec::new() };
+        for (name, &node) in &receipt.outputs {
+            let (name, path) = (name.clone(), declared_path(&receipt, name).to_owned());
+            let mut output = OutputFacts {
+                name,
+                path,
+                node,
+                json: None,
+                is_lines: false,
+                is_garbled: false,
+                events: Vec::new(),
+            };
             is_whole &= output.look_inside(store).is_ok();
             outputs.push(output);
         }
@@ -151,7 +165,12 @@ impl OutputFacts {
                 }
             }
             return Ok(());
-        } else if matches!(extension(&self.path).as_str(), "jsonl" | "ndjson" | "csv" | "tsv") {
+        } else if let Some(log) = CurveFile::of(&self.path, store.object_path(&self.node)) {
+            let mut has_cells = false;
+            let skipped =
+                if log.is_events() { 0 } else { log.scan_start(SMALL, &mut |_, _, _| has_cells = true)? };
+            // One long line may have been cut.
+            self.is_garbled = !has_cells && skipped > usize::from(self.node.size > SMALL);
             return Ok(());
         }
         let mut start = Vec::new();

@@ -5,12 +5,15 @@ mod events;
 mod gather;
 mod held;
 mod index;
+mod json_lines;
 mod outputs;
 mod pool;
 mod query;
 mod row;
+mod separated;
 mod sheet;
 mod unlisted;
+mod varying;
 
 pub use curves::{Cell, Column, CurveFile, Curves};
 pub use query::{Query, Results};

@@ -1,6 +1,8 @@
 //! One result's outputs: where they lie, and a copy of one.
 
 use super::held::Held;
+use super::index::declared_path;
+use super::{CurveFile, Curves};
 use crate::history::{self, Owner, Record};
 use crate::language::suggest;
 use crate::{Error, Project, Result};
@@ -132,6 +134,23 @@ impl Project {
                 .or_else(|error| if view.exists() { Ok(()) } else { Err(error) })?;
         }
         Ok(view)
+    }
+
+    /// The curves in an output, which is named as for [`Project::output_path`].
+    pub fn curves(&self, key: &str, output: &str) -> Result<Curves> {
+        let path = self.output_path(key, output)?;
+        let receipt = Shelf::open(self, Access::Read)?.receipt(key)?;
+        let name = if output.contains('/') { output } else { declared_path(&receipt, output) };
+        let file = if path.is_dir() {
+            CurveFile::at(&path)
+        } else {
+            CurveFile::of(name, path.clone()).or_else(|| Some(CurveFile::of_lines(path)))
+        };
+        let unreadable = |why: &dyn std::fmt::Display| {
+            let error = Error::failure(format!("`{output}` of {} gives no curves: {why}", receipt.task));
+            error.hint("curves come from JSON Lines, CSV, TSV or TensorBoard's event files")
+        };
+        file.ok_or_else(|| unreadable(&"it has no event files"))?.read().map_err(|error| unreadable(&error))
     }
 
     /// `pipe get` of a result. False where `name` is none.

@@ -1,8 +1,10 @@
 //! Pooling the results that differ only in one axis or parameter.
 
 use super::row::{Code, Row, parsed};
+use super::sheet::is_setting;
 use crate::language::{Table, Value, suggest};
 use crate::{Error, Result};
+use foldhash::HashSet;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use std::collections::BTreeMap;
@@ -42,11 +44,16 @@ struct Pool {
     rest: Settings,
     /// Of the first member.
     value: Option<String>,
+    /// Of all members. Two results with one value differ in something else, and are not two samples.
+    values: HashSet<String>,
     members: Vec<Row>,
 }
 
 impl Pool {
     fn takes(&self, row: &Row, value: Option<&String>) -> bool {
+        if value.is_some_and(|value| self.values.contains(value)) {
+            return false;
+        }
         match (&self.members[0].code, &row.code, self.value.as_ref().zip(value)) {
             (Code::Described(_), Code::Described(_), Some(_)) => true,
             (Code::Unlisted(ours), Code::Unlisted(theirs), Some((a, b))) => {
@@ -68,8 +75,13 @@ pub(super) fn pool(rows: Vec<Row>, axis: &str) -> Result<Vec<Row>> {
             .entry(format!("{:?}", (row.stage(), row.status, code, &rest.params, &rest.matrix)))
             .or_default();
         match pools.iter_mut().find(|pool| pool.takes(&row, value.as_ref())) {
-            Some(pool) => pool.members.push(row),
-            None => pools.push(Pool { rest, value, members: vec![row] }),
+            Some(pool) => {
+                pool.values.extend(value);
+                pool.members.push(row);
+            }
+            None => {
+                pools.push(Pool { rest, values: value.iter().cloned().collect(), value, members: vec![row] })
+            }
         }
     }
     let pools = alike.into_values().flatten().collect_vec();
@@ -84,9 +96,11 @@ pub(super) fn pool(rows: Vec<Row>, axis: &str) -> Result<Vec<Row>> {
 
 fn pooled_row(Pool { rest, members, .. }: Pool) -> Row {
     let first = &members[0];
-    let each = |value: &dyn Fn(&Row) -> Value| summary(&members.iter().map(value).collect_vec());
-    let columns = first.columns.iter().enumerate();
-    let columns = columns.map(|(index, (name, _))| (name.clone(), each(&|row| row.columns[index].1.clone())));
+    let columns = first.columns.iter().enumerate().map(|(index, (name, value))| {
+        let values = members.iter().map(|row| row.columns[index].1.clone()).collect_vec();
+        let is_shared_setting = is_setting(name) && values.iter().all_equal();
+        (name.clone(), if is_shared_setting { value.clone() } else { summary(&values) })
+    });
     let labels =
         rest.matrix.iter().map(|(axis, value)| format!("{axis}={}", value.trim_matches('"'))).join(",");
     // To rank by the members that have a value would favour a pool in which some diverged.
@@ -118,8 +132,10 @@ fn pooled_row(Pool { rest, members, .. }: Pool) -> Row {
     }
 }
 
+/// Taken about the first, so that the mean of equal values is that value.
 fn mean(numbers: &[f64]) -> f64 {
-    numbers.iter().sum::<f64>() / numbers.len() as f64
+    let origin = numbers.first().copied().filter(|first| first.is_finite()).unwrap_or_default();
+    origin + numbers.iter().map(|x| x - origin).sum::<f64>() / numbers.len() as f64
 }
 
 /// Numbers give `n`, `mean` and the sample's `std`. Tables go field by field, and all else stays if all agree.

@@ -1,13 +1,16 @@
 //! `pipe results`: choosing, pooling and ordering a project's rows.
 
 use super::gather::{self, Scope as Wanted};
-use super::{Row, pool};
-use crate::language::{Expr, ExprError, Path, Scope, Value};
+use super::row::OWN_NAMES;
+use super::varying::varying;
+use super::{Row, RowStatus, pool};
+use crate::language::{Expr, ExprError, Path, Scope, Value, suggest};
 use crate::{Error, Project, Result};
 use itertools::Itertools;
 use pipe_store::{Access, Store};
 use rayon::prelude::*;
 use std::cmp::Ordering;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -40,16 +43,15 @@ pub struct Results {
     pub why_left_out: Option<String>,
     /// Each file that could not be read, and each expression that has a value on no row.
     pub unreadable: Vec<String>,
+    /// The parameters and axes, as in `params.lr`, that differ among the rows before the limit.
+    pub varying: BTreeSet<String>,
+    pub sorted_by: Option<String>,
 }
 
 struct Formula {
     text: Arc<str>,
     expr: Expr,
     paths: Vec<Path>,
-}
-
-fn explained(error: ExprError) -> String {
-    if error.help.is_empty() { error.message } else { format!("{}; {}", error.message, error.help) }
 }
 
 impl Formula {
@@ -73,12 +75,20 @@ struct Reading<'a> {
     formulas: &'a Formulas,
     scope: Scope<'a>,
     known: Vec<&'a str>,
+    absent: Vec<&'a str>,
     notes: Vec<String>,
 }
 
 impl<'a> Reading<'a> {
     fn new(store: &'a Store, formulas: &'a Formulas) -> Self {
-        Self { store, formulas, scope: Scope::default(), known: Vec::new(), notes: Vec::new() }
+        Self {
+            store,
+            formulas,
+            scope: Scope::default(),
+            known: Vec::new(),
+            absent: Vec::new(),
+            notes: Vec::new(),
+        }
     }
 
     fn prepare(&mut self, row: &Row, formula: &'a Formula) {
@@ -95,21 +105,34 @@ impl<'a> Reading<'a> {
                 };
                 paths().any(|path| path.root == root && path.keys.first().is_none_or(names))
             };
+            let value = row.name(self.store, root, &is_wanted, &mut self.notes);
+            self.absent.extend(value.is_none().then_some(root));
             // An output that this row lacks is missing, which `defined` may ask about.
-            self.scope
-                .add(root, row.name(self.store, root, &is_wanted, &mut self.notes).unwrap_or(Value::Null));
+            self.scope.add(root, value.unwrap_or(Value::Null));
         }
     }
 
     fn strict(&mut self, row: &Row, formula: &'a Formula) -> Result<Value, String> {
         self.prepare(row, formula);
-        formula.expr.eval(&formula.text, &self.scope).map_err(explained)
+        formula.expr.eval(&formula.text, &self.scope).map_err(|error| self.explain(row, error))
     }
 
     /// A column may be NaN, which is worth seeing.
     fn lax(&mut self, row: &Row, formula: &'a Formula) -> Result<Value, String> {
         self.prepare(row, formula);
-        formula.expr.eval_lax(&formula.text, &self.scope).map_err(explained)
+        formula.expr.eval_lax(&formula.text, &self.scope).map_err(|error| self.explain(row, error))
+    }
+
+    fn explain(&self, row: &Row, mut error: ExprError) -> String {
+        if let Some(name) = self.absent.iter().find(|name| error.message == format!("`{name}` is null")) {
+            if matches!(row.status, RowStatus::Failed | RowStatus::Retracted) {
+                return format!("{} has no values: its status is {}", row.task, row.status.word());
+            }
+            error.message = format!("{} has no output `{name}`", row.task);
+            error.help =
+                suggest(name, row.outputs.iter().map(|output| output.name.as_str()).chain(OWN_NAMES));
+        }
+        if error.help.is_empty() { error.message } else { format!("{}; {}", error.message, error.help) }
     }
 }
 
@@ -240,12 +263,12 @@ impl Project {
         if formulas.sort.is_some() {
             rows.sort_by(|a, b| order(&a.rank, &b.rank, query.descending));
         }
-        results.total = rows.len();
+        (results.total, results.varying) = (rows.len(), varying(&rows));
         rows.truncate(query.limit.unwrap_or(usize::MAX));
         if query.over.is_none() {
             formulas.fill_all(store, &mut rows, notes);
         }
         *notes = std::mem::take(notes).into_iter().unique().collect();
-        Ok(Results { rows, ..results })
+        Ok(Results { rows, sorted_by: query.sort.clone(), ..results })
     }
 }

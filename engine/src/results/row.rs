@@ -1,7 +1,7 @@
 //! One result, or one failed attempt, and what an expression can read of it.
 
 use super::CurveFile;
-use super::curves::extension;
+use super::curves::{NO_LINES, extension};
 use super::unlisted::Recipe;
 use crate::history::stage_of;
 use crate::judge::REPORT;
@@ -74,6 +74,7 @@ pub struct RowOutput {
     /// Whether it is, or holds, held-out bytes.
     pub held: bool,
     pub(super) json: Option<Box<str>>,
+    pub(super) is_garbled: bool,
     pub(super) curves: Option<CurveFile>,
 }
 
@@ -96,7 +97,9 @@ impl RowOutput {
 
     /// Reads the values of one that the index does not hold.
     pub(super) fn load(&mut self, store: &Store) -> Result<()> {
-        if self.json.is_none() && self.is_named_json() && store.has(&self.node)? {
+        if self.is_garbled && !self.held {
+            return Err(Error::failure(NO_LINES));
+        } else if self.json.is_none() && self.is_named_json() && store.has(&self.node)? {
             self.json = Some(self.read_json(store, LISTED)?.to_string().into());
         }
         Ok(())

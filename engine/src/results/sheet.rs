@@ -1,4 +1,4 @@
-//! Rows as a flat table.
+//! Rows as a flat table, and that table as CSV.
 
 use super::row::{OWN_NAMES, parsed};
 use super::{Results, Row};
@@ -6,10 +6,14 @@ use crate::language::Value;
 use indexmap::IndexMap;
 use rayon::prelude::*;
 use serde::{Serialize, Serializer};
-use std::fmt;
+use std::fmt::{self, Write};
 
-/// How many rows are flattened at once, which bounds memory.
-const BATCH: usize = 2048;
+/// How many rows are worked on at once, which bounds memory.
+const BATCH: usize = 1024;
+/// Rows that share no names would need memory as the square of their number.
+const MOST_CELLS: usize = 10_000_000;
+/// So many columns are kept however many rows there are.
+const FEW_COLUMNS: usize = 100;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Datum {
@@ -69,7 +73,7 @@ pub enum Role {
 pub struct Heading {
     pub name: String,
     pub role: Role,
-    /// Whether any two rows differ in it.
+    /// Whether any two rows differ in it. For a setting, see [`Results::varying`].
     pub varies: bool,
 }
 
@@ -77,97 +81,214 @@ pub struct Heading {
 pub struct Sheet {
     pub columns: Vec<Heading>,
     pub rows: Vec<Vec<Datum>>,
+    /// How many more columns there are than a sheet of so many rows can hold.
+    pub columns_left_out: usize,
+}
+
+/// Whether an expression begins with a parameter or an axis.
+pub(super) fn is_setting(expression: &str) -> bool {
+    matches!(expression.split(['.', '[']).next(), Some("params" | "matrix"))
+}
+
+/// Gives each leaf, after the expression that reads it. `name` reads `value`.
+pub(super) fn flatten(name: &mut String, value: &Value, found: &mut impl FnMut(&str, &Value)) {
+    let Value::Table(table) = value else { return found(name, value) };
+    let outer = name.len();
+    for (key, inner) in table.iter() {
+        let is_plain = key.starts_with(|c: char| !c.is_ascii_digit())
+            && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        if is_plain {
+            name.extend([".", key]);
+        } else {
+            let _ = write!(name, "[{}]", Value::Text(key.clone()));
+        }
+        flatten(name, inner, found);
+        name.truncate(outer);
+    }
+}
+
+impl Row {
+    /// Gives each parameter and axis, after the expression that reads it.
+    pub(super) fn settings(&self, found: &mut impl FnMut(&str, &Value)) {
+        flatten(&mut "params".to_owned(), &parsed(&self.params), found);
+        flatten(&mut "matrix".to_owned(), &parsed(&self.matrix), found);
+    }
+}
+
+/// A row's cells, before their columns have numbers.
+#[derive(Default)]
+struct Entries {
+    /// End to end.
+    names: String,
+    cells: Vec<Entry>,
 }
 
 struct Entry {
-    name: String,
+    name_end: usize,
     role: Role,
     datum: Datum,
 }
 
-/// Each leaf, under the expression that reads it.
-fn flatten(name: String, value: &Value, role: Role, entries: &mut Vec<Entry>) {
-    let Value::Table(table) = value else { return entries.push(Entry { name, role, datum: value.into() }) };
-    for (key, inner) in table.iter() {
-        let is_plain = key.starts_with(|c: char| !c.is_ascii_digit())
-            && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        let path = if is_plain {
-            [&name, ".", key].concat()
-        } else {
-            format!("{name}[{}]", Value::Text(key.clone()))
-        };
-        flatten(path, inner, role, entries);
+impl Entries {
+    fn add(&mut self, name: &str, role: Role, datum: Datum) {
+        self.names += name;
+        self.cells.push(Entry { name_end: self.names.len(), role, datum });
+    }
+
+    fn add_value(&mut self, mut name: String, value: &Value) {
+        flatten(&mut name, value, &mut |name, leaf| self.add(name, Role::Value, leaf.into()));
+    }
+
+    fn of(row: &Row) -> Self {
+        let mut entries = Self { names: String::with_capacity(512), cells: Vec::with_capacity(48) };
+        let text = |text: &str| Datum::Text(text.into());
+        entries.add("key", Role::Fact, text(&row.key.hex()));
+        entries.add("task", Role::Fact, text(&row.task));
+        entries.add("status", Role::Fact, text(row.status.word()));
+        entries.add("started", Role::Fact, text(&row.started));
+        entries.add("seconds", Role::Fact, Datum::Number(row.seconds));
+        entries.add("commit", Role::Fact, row.commit.as_deref().map_or(Datum::Missing, text));
+        if !row.pooled.is_empty() {
+            entries.add("n", Role::Fact, Datum::Integer(row.pooled.len() as i64));
+        }
+        for (name, value) in &row.columns {
+            entries.add_value(name.to_string(), value);
+        }
+        row.settings(&mut |name, leaf| entries.add(name, Role::Setting, leaf.into()));
+        if let Some(Value::Table(outputs)) = row.columns.is_empty().then(|| row.value_table()) {
+            for (name, value) in outputs.iter() {
+                let is_taken = OWN_NAMES.contains(&name.as_str()) || name == "started" || name == "n";
+                entries.add_value(if is_taken { format!("outputs.{name}") } else { name.clone() }, value);
+            }
+        }
+        entries
     }
 }
 
-fn entries(row: &Row) -> Vec<Entry> {
-    let text = |text: &str| Datum::Text(text.into());
-    let facts = [
-        ("key", text(&row.key.hex())),
-        ("task", text(&row.task)),
-        ("status", text(row.status.word())),
-        ("started", text(&row.started)),
-        ("seconds", Datum::Number(row.seconds)),
-        ("commit", row.commit.as_deref().map_or(Datum::Missing, text)),
-    ];
-    let count = (!row.pooled.is_empty()).then_some(("n", Datum::Integer(row.pooled.len() as i64)));
-    let mut entries = Vec::with_capacity(64);
-    entries.extend(facts.into_iter().chain(count).map(|(name, datum)| Entry {
-        name: name.to_owned(),
-        role: Role::Fact,
-        datum,
-    }));
-    if !row.columns.is_empty() {
-        row.columns
-            .iter()
-            .for_each(|(name, value)| flatten(name.to_string(), value, Role::Value, &mut entries));
-    }
-    flatten("params".to_owned(), &parsed(&row.params), Role::Setting, &mut entries);
-    flatten("matrix".to_owned(), &parsed(&row.matrix), Role::Setting, &mut entries);
-    if let (true, Value::Table(outputs)) = (row.columns.is_empty(), row.value_table()) {
-        for (name, value) in outputs.iter() {
-            let is_taken = OWN_NAMES.contains(&name.as_str()) || name == "started" || name == "n";
-            flatten(
-                if is_taken { format!("outputs.{name}") } else { name.clone() },
-                value,
-                Role::Value,
-                &mut entries,
-            );
+/// The columns met so far.
+struct Columns {
+    roles: IndexMap<String, Role, foldhash::fast::RandomState>,
+    most: usize,
+}
+
+impl Columns {
+    /// Puts each cell at its column's number.
+    fn place(&mut self, entries: Entries) -> Vec<Datum> {
+        let (mut cells, mut name_start) = (vec![Datum::Missing; self.roles.len().min(self.most)], 0);
+        for Entry { name_end, role, datum } in entries.cells {
+            let name = &entries.names[std::mem::replace(&mut name_start, name_end)..name_end];
+            let known = self.roles.get_index_of(name);
+            let index = known.unwrap_or_else(|| self.roles.insert_full(name.to_owned(), role).0);
+            self.roles[index] = role.max(self.roles[index]);
+            if index < self.most {
+                cells.resize(cells.len().max(index + 1), Datum::Missing);
+                cells[index] = datum;
+            }
         }
+        cells
     }
-    entries
 }
 
 impl Results {
     /// Facts, then settings, then the query's columns or else all values. A column of the query that is also a
     /// fact or a setting comes once, as a value.
     pub fn sheet(&self) -> Sheet {
-        let mut roles = IndexMap::<String, Role, foldhash::fast::RandomState>::default();
-        let mut rows = Vec::with_capacity(self.rows.len());
+        let most = FEW_COLUMNS.max(MOST_CELLS / self.rows.len().max(1));
+        let (mut columns, mut rows) = (Columns { roles: IndexMap::default(), most }, Vec::new());
         for batch in self.rows.chunks(BATCH) {
-            for entries in batch.par_iter().map(entries).collect::<Vec<_>>() {
-                let mut cells = vec![Datum::Missing; roles.len()];
-                for Entry { name, role, datum } in entries {
-                    let column = roles.entry(name);
-                    let index = column.index();
-                    let known = column.or_insert(role);
-                    *known = role.max(*known);
-                    cells.resize(roles.len(), Datum::Missing);
-                    cells[index] = datum;
-                }
-                rows.push(cells);
+            let entries: Vec<Entries> = batch.par_iter().map(Entries::of).collect();
+            rows.extend(entries.into_iter().map(|entries| columns.place(entries)));
+        }
+        let columns_left_out = columns.roles.len().saturating_sub(most);
+        let heading = |(name, role)| Heading { name, role, varies: false };
+        let columns = columns.roles.into_iter().take(most).map(heading).collect();
+        let mut sheet = Sheet { columns, rows, columns_left_out };
+
+        let mut order: Vec<usize> = (0..sheet.columns.len()).collect();
+        // A column that is null on a failed row may be a table on the others, whose fields then stand for it.
+        let is_empty =
+            |index| sheet.rows.iter().all(|row| row.get(index).is_none_or(|cell| *cell == Datum::Missing));
+        let has_fields = |name: &str| sheet.columns.iter().any(|other| other.is_field_of(name));
+        order.retain(|&index| !(is_empty(index) && has_fields(&sheet.columns[index].name)));
+        order.sort_by_key(|&index| sheet.columns[index].role);
+        sheet.choose(&order);
+        for (index, heading) in sheet.columns.iter_mut().enumerate() {
+            heading.varies = match heading.role {
+                Role::Setting => self.varying.contains(&heading.name),
+                _ => sheet.rows.iter().any(|row| row[index] != sheet.rows[0][index]),
+            };
+        }
+        sheet
+    }
+
+    /// What `pipe results` shows: no setting that all rows share, and first among the values the one that they
+    /// are sorted by. If the query's columns name a setting, the others are left out too.
+    pub fn brief_sheet(&self) -> Sheet {
+        let mut sheet = self.sheet();
+        let chosen = self.rows.first().map_or(&[][..], |row| &row.columns);
+        let sorted_by = self.sorted_by.as_deref().filter(|_| chosen.is_empty());
+        let is_rank = |heading: &Heading| {
+            sorted_by.is_some_and(|name| heading.name == name || heading.is_field_of(name))
+        };
+        if let Some(name) = sorted_by.filter(|_| !sheet.columns.iter().any(is_rank)) {
+            sheet.columns.push(Heading { name: name.to_owned(), role: Role::Value, varies: true });
+            for (cells, row) in sheet.rows.iter_mut().zip(&self.rows) {
+                cells.push((&row.rank).into());
             }
         }
-        let mut order: Vec<usize> = (0..roles.len()).collect();
-        order.sort_by_key(|&index| roles[index]);
-        rows.par_iter_mut().for_each(|cells| {
-            let mut take = |index| cells.get_mut(index).map(|cell| std::mem::replace(cell, Datum::Missing));
-            *cells = order.iter().map(|&index| take(index).unwrap_or(Datum::Missing)).collect();
+        let has_chosen_settings = chosen.iter().any(|(name, _)| is_setting(name));
+        let is_shown =
+            |heading: &Heading| heading.role != Role::Setting || heading.varies && !has_chosen_settings;
+        let mut order: Vec<usize> = (0..sheet.columns.len()).collect();
+        order.retain(|&index| is_shown(&sheet.columns[index]));
+        order.sort_by_key(|&index| {
+            let heading = &sheet.columns[index];
+            (heading.role, heading.role == Role::Value && !is_rank(heading))
         });
-        let heading = |(place, &index): (usize, &usize)| {
-            let (name, &role) = roles.get_index(index).expect("the order is of these columns");
-            Heading { name: name.clone(), role, varies: rows.iter().any(|row| row[place] != rows[0][place]) }
-        };
-        Sheet { columns: order.iter().enumerate().map(heading).collect(), rows }
+        sheet.choose(&order);
+        sheet
     }
+}
+
+impl Heading {
+    fn is_field_of(&self, name: &str) -> bool {
+        self.name.strip_prefix(name).is_some_and(|rest| rest.starts_with(['.', '[']))
+    }
+}
+
+impl Sheet {
+    /// Keeps the columns at these places, in this order.
+    fn choose(&mut self, places: &[usize]) {
+        self.columns = places.iter().map(|&index| self.columns[index].clone()).collect();
+        self.rows.par_iter_mut().for_each(|cells| {
+            if cells.len() != places.len() || !places.is_sorted() {
+                let mut take = |index| Some(std::mem::replace(cells.get_mut(index)?, Datum::Missing));
+                *cells = places.iter().map(|&index| take(index).unwrap_or(Datum::Missing)).collect();
+            }
+        });
+    }
+
+    /// In pieces of whole lines. Numbers have every digit, and text that a spreadsheet would run follows a `'`.
+    pub fn csv(&self) -> impl Iterator<Item = String> {
+        let names = self.columns.iter().map(|heading| Datum::Text(heading.name.as_str().into()));
+        let header = (!self.columns.is_empty()).then(|| csv_lines(&[names.collect()]));
+        let batches = self.rows.chunks(BATCH);
+        header.into_iter().chain(batches.map(|batch| batch.par_chunks(64).map(csv_lines).collect()))
+    }
+}
+
+fn csv_lines(rows: &[Vec<Datum>]) -> String {
+    let (mut writer, mut field) = (csv::Writer::from_writer(Vec::new()), String::new());
+    for row in rows {
+        for datum in row {
+            field.clear();
+            if matches!(datum, Datum::Text(text) if text.trim_start().starts_with(['=', '+', '-', '@'])) {
+                field.push('\'');
+            }
+            let _ = write!(field, "{datum}");
+            let _ = writer.write_field(&field);
+        }
+        writer.write_record(None::<&str>).expect("the rows are of one length, and go to memory");
+    }
+    String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into_owned()
 }
