@@ -127,6 +127,9 @@ pub enum Command {
     /// List every result of this project, with its parameters and values
     #[command(after_help = "Example: pipe results train --sort metrics.val_acc --descending --limit 10")]
     Results(crate::results::Listing),
+    /// Draw results' curves overlaid, or one point a result
+    #[command(after_help = "Example: pipe plot train --y curve.loss --over seed -o loss.svg")]
+    Plot(crate::plot::Plotting),
     /// Print the curves in a result's output as CSV
     #[command(after_help = "Example: pipe curve 3fa9c1 events > curves.csv")]
     Curve(crate::results::OneOutput),

@@ -91,6 +91,7 @@ pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
             )?)
         }
         Command::Results(listing) => listing.answer(&project, arguments.json)?,
+        Command::Plot(plotting) => plotting.answer(&project)?,
         Command::Curve(output) => output.curves(&project, arguments.json)?,
         Command::Path(output) => output.path(&project)?,
         Command::Log => project.history().map(|history| Answer::new(text::history(&history), history))?,

@@ -9,6 +9,7 @@ mod init;
 #[cfg(test)]
 mod manual;
 mod output;
+mod plot;
 mod progress;
 mod results;
 mod table;

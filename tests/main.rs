@@ -23,6 +23,7 @@ mod naive;
 mod numbers;
 #[cfg(feature = "scene")]
 mod phase0;
+mod plots;
 mod printing;
 mod project;
 mod remotes;

@@ -51,7 +51,8 @@ pub use manifest::Overrides;
 pub use project::{Builtins, Project};
 pub use request::{Request, RunOptions};
 pub use results::{
-    Cell, Column, CurveFile, Curves, Datum, Heading, Query, Results, Role, Row, RowOutput, RowStatus, Sheet,
+    Cell, Column, CurveFile, Curves, Datum, Heading, Logged, Overlay, Query, Results, Role, Row, RowOutput,
+    RowStatus, Sheet,
 };
 pub use run::{Check, Rehearsal, RunReport, Standing, Status, TaskReport};
 pub use seal::{Checkout, Export, Registration, SealReport, Trust};

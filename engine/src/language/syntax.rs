@@ -72,6 +72,22 @@ impl Expr {
         paths
     }
 
+    /// Its name and fields, if it is nothing but those.
+    pub fn as_path(&self) -> Option<(&str, Vec<&str>)> {
+        match &self.form {
+            Form::Name(root) => Some((root, Vec::new())),
+            Form::Access(base, steps) => {
+                let (root, mut keys) = base.as_path()?;
+                for step in steps {
+                    let Form::Literal(Value::Text(key)) = &step.form else { return None };
+                    keys.push(key);
+                }
+                Some((root, keys))
+            }
+            _ => None,
+        }
+    }
+
     fn collect(&self, guarded: bool, paths: &mut Vec<Path>) {
         let path = |root: &String, keys| Path { root: root.clone(), keys, at: self.at.clone(), guarded };
         match &self.form {

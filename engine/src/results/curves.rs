@@ -127,12 +127,12 @@ impl CurveFile {
     }
 
     pub fn read(&self) -> Result<Curves> {
-        self.read_some(&|_| true)
+        self.read_start(u64::MAX, &|_| true)
     }
 
-    pub(super) fn read_some(&self, is_wanted: &dyn Fn(&str) -> bool) -> Result<Curves> {
+    pub(super) fn read_start(&self, length: u64, is_wanted: &dyn Fn(&str) -> bool) -> Result<Curves> {
         let (mut curves, mut count) = (Curves::default(), 0);
-        curves.skipped = self.scan(&mut |row, name, cell| {
+        curves.skipped = self.scan_start(length, &mut |row, name, cell| {
             curves.rows = row + 1;
             if !is_wanted(name) {
                 return;

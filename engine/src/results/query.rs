@@ -48,14 +48,14 @@ pub struct Results {
     pub sorted_by: Option<String>,
 }
 
-struct Formula {
-    text: Arc<str>,
-    expr: Expr,
+pub(super) struct Formula {
+    pub text: Arc<str>,
+    pub expr: Expr,
     paths: Vec<Path>,
 }
 
 impl Formula {
-    fn parse(flag: &str, text: &str) -> Result<Self> {
+    pub fn parse(flag: &str, text: &str) -> Result<Self> {
         let wrong =
             |error: ExprError| Error::usage(format!("{flag} `{text}`: {}", error.message)).hint(error.help);
         let expr = Expr::parse(text).map_err(wrong)?;

@@ -119,7 +119,7 @@ impl RowOutput {
         }
         match &self.curves {
             Some(file) => {
-                let curves = file.read_some(is_wanted)?;
+                let curves = file.read_start(u64::MAX, is_wanted)?;
                 notes.extend(
                     (curves.skipped > 0).then(|| format!("lines that cannot be read: {}", curves.skipped)),
                 );
