@@ -53,7 +53,18 @@ fn keys() -> String {
             rows.collect::<String>()
         )
     };
-    let parts = ["Source", "Stage", "Placed", "Resources", "Tolerance", "Gate", "Defaults", "Module"];
+    let parts = [
+        "Source",
+        "Stage",
+        "Placed",
+        "Search",
+        "Halving",
+        "Resources",
+        "Tolerance",
+        "Gate",
+        "Defaults",
+        "Module",
+    ];
     "[The manifest](manifest.md) explains how these work together. `pipe schema` gives them to an editor.\n"
         .to_owned()
         + &section("Top level", &schema)

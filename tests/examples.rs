@@ -98,10 +98,17 @@ fn a_package_installed_editable_imports_the_declared_copy() {
 #[ignore = "needs uv, PyPI and Hugging Face"]
 fn a_uv_project_seals_and_a_stranger_replays_it() {
     let project = Project::copied("examples/tickets");
-    assert_eq!(project.sh("uv lock; pipe run pipeline.toml --json").ok().tasks("ran").len(), 6);
+    project.sh("uv lock; pipe run pipeline.toml --rehearse tickets.holdout=tickets/val").ok();
+    let run = project.sh("pipe freeze pipeline.toml >&2; pipe run pipeline.toml --open-holdout --json").ok();
+    assert!(run.tasks("ran").iter().all(|task| !task.starts_with("tune")), "the rehearsal has searched");
+    let seal = &run.json()["seals"][0];
+    assert!(seal["registration"] == "preregistered" && seal["disclosures"]["searches"][0]["trials"] == 14);
     project.sh("head -c 4 outputs/pipeline/plot/recall.pdf").ok().says("%PDF");
-    let stranger = "pipe export -o $OUTSIDE/seal.tar >&2; cd $OUTSIDE; pipe verify seal.tar --trust --json";
+    let stranger = "pipe export --with-holdout -o $OUTSIDE/seal.tar >&2; cd $OUTSIDE; pipe verify seal.tar --trust --json";
     assert_eq!(project.sh(stranger).ok().grades(), ["identical"]);
     project.edit("src/tickets/plot.py", "0.6", "0.5");
-    assert_eq!(project.pipe("run pipeline.toml --json").ok().tasks("ran"), ["plot", "decision"]);
+    assert_eq!(
+        project.pipe("run pipeline.toml --open-holdout --json").ok().tasks("ran"),
+        ["plot", "decision"]
+    );
 }

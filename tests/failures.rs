@@ -30,6 +30,8 @@ fn a_failure_is_a_result_that_is_skipped_disclosed_and_seen_again() {
     assert!(!project.has("outputs/p/fit[seed=2]/m.json"));
     assert_eq!(project.pipe("run p.toml --json").ok().tasks("failed"), ["fit[seed=2]"]);
     assert_eq!(project.read("../outside/attempts").lines().count(), 4, "one retry, and no second run");
+    let rows = project.pipe("results fit --where 'status == \"failed\"' --json").ok().json()["rows"].take();
+    assert_eq!((&rows[0]["task"], &rows[1]), (&json!("fit[seed=2]"), &json!(null)));
     project.pipe("show 'fit[seed=2]'").ok().says("failed with status 7");
     project
         .sh("pipe check p.toml; pipe gc; pipe fsck; pipe export -o b.tar; pipe check p.toml --seal b.tar")

@@ -58,6 +58,21 @@ fn a_freeze_of_format_1_with_run_time_axes_stays_good_and_its_holdouts_spent() {
     project.pipe("verify --all --no-replay").ok();
 }
 
+/// It has each sampler, halving, failures, an axis of tables and a gate with `when`.
+#[test]
+fn sealed_searches_are_drawn_again_and_their_seal_keeps_its_id() {
+    let project = unpacked("search.tar.gz");
+    for seal in ["", "bundle.tar"] {
+        assert_eq!(project.pipe(&format!("verify {seal} --trust --json")).ok().grades(), ["identical"]);
+    }
+    assert!(project.ran("").is_empty());
+    assert_eq!(project.pipe("log --json").ok().json()["seals"].as_array().unwrap().len(), 1);
+    project
+        .pipe("check p.toml --seal bundle.tar --preregistered")
+        .ok()
+        .says("trials of the search `tpe`: 24");
+}
+
 #[test]
 fn a_store_and_a_bundle_of_format_2_verify_and_the_seal_keeps_its_id() {
     let project = unpacked("format2.tar");

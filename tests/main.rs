@@ -31,6 +31,7 @@ mod replay;
 mod report;
 mod results;
 mod scheduling;
+mod search;
 mod signers;
 mod slurm;
 mod sources;

@@ -155,3 +155,17 @@ fn a_failure_is_a_result_only_after_its_retries() {
     assert_eq!(project.pipe(RUN).ok().tasks("failed"), ["fit[seed=2]"]);
     assert_eq!(project.read("../outside/attempts").matches('2').count(), 2);
 }
+
+#[test]
+#[ignore = "needs Slurm at SLURM_CONF"]
+fn a_search_draws_the_same_trials() {
+    use crate::search::{SEARCH, TRIALS};
+    let _turn = cluster();
+    let manifest = SEARCH
+        .replacen("matrix.seed = [1, 2]", "matrix.seed = [1]", 1)
+        .replace("seed = [1, 2]", "seed = [1]");
+    let [here, there] = [0, 1].map(|_| Project::new(&manifest).with("DELAY", 9));
+    here.ran("fit");
+    there.pipe(&format!("{RUN} fit")).ok();
+    assert_eq!(there.read(TRIALS), here.read(TRIALS));
+}

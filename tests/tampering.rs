@@ -250,6 +250,74 @@ fn an_environment_adds_no_field_that_can_be_changed() {
     );
 }
 
+/// The first trial fails, the second and third tie, and the second goes on.
+const SEARCH: &str = r#"stage.fit.run = "echo {{ trial.x * trial.x }} > v; : {{ trial.n }}; [ {{ trial.x }} != 0 ]"
+stage.fit.outputs.v = "v"
+stage.fit.may_fail = true
+stage.fit.search.maximize = "v"
+stage.fit.search.sampler = "grid"
+stage.fit.search.space.x = [0, 2, -2]
+stage.fit.search.halving.name = "n"
+stage.fit.search.halving.budgets = [1, 3]
+stage.fit.search.halving.keep = 0.3
+stage.fit.search.halving.carry = "v"
+stage.decision.uses = "seal"
+stage.decision.inputs.best = "fit[trial=best].v"
+stage.decision.gates.good = "best == 4"
+"#;
+
+fn searched(manifest: &str) -> (Project, Bundle) {
+    let project = Project::new(manifest);
+    project.sh("pipe freeze p.toml; pipe run p.toml; pipe export --thin -o b.tar").ok();
+    let bundle = Bundle::read(&project.root.join("b.tar"));
+    (project, bundle)
+}
+
+#[test]
+fn a_search_adds_only_the_listed_fields_that_can_be_changed() {
+    let (project, bundle) = searched(SEARCH);
+    let (mut edits, mut counts) = (record_edits(&bundle), BTreeMap::new());
+    // What a task has outside a search is tried above.
+    let own = ["trial", "search", "write", "axes", "after", "groups", "fail", "outputs"];
+    edits.retain(|edit| {
+        let count = counts.entry(edit.field.clone()).and_modify(|count| *count += 1).or_insert(1);
+        edit.field == "plan.tasks" || *count <= 12 && own.iter().any(|name| edit.field.contains(name))
+    });
+    edits.extend(manifest_edits(&bundle));
+    hold_to_list(&unnoticed(&project, &bundle, &edits), &listed("With a search"), &BTreeSet::new());
+}
+
+/// The records of a real search, under a manifest that asks for another. They agree in every other way.
+#[test]
+fn a_search_with_a_trial_removed_added_or_changed_is_damage() {
+    let manifest = crate::search::SEARCH.replace("\"{{ params.trials }}\"", "14");
+    let project = Project::new(&manifest);
+    project.sh("pipe run p.toml; pipe export --thin -o b.tar").ok();
+    let bundle = Bundle::read(&project.root.join("b.tar"));
+    let place = bundle.find(text(&seal_of(&bundle)["manifests"][0][1])).unwrap();
+    let edit = |place: usize, from: &str, to: &str| {
+        let text = bundle.members[place].text.replacen(from, to, 1);
+        assert_ne!(text, bundle.members[place].text);
+        Edit { field: from.to_owned(), how: to.to_owned(), place, text, object: None }
+    };
+    let mut edits = Vec::from(
+        [
+            ("trials = 14", "trials = 15"),
+            ("trials = 14", "trials = 13"),
+            ("trials = 14", "trials = 14\nparallel = 1"),
+            ("trials = 14", "trials = 14\nsampler = 'random'"),
+            ("\"{{ params.seed }}\"", "1"),
+            ("minimize", "maximize"),
+            ("trial=best,", "trial=0,"),
+        ]
+        .map(|(from, to)| edit(place, from, to)),
+    );
+    let losses = bundle.under("objects/").filter(|place| bundle.members[*place].text.starts_with("{\"loss"));
+    edits.extend(losses.map(|place| edit(place, ": ", ": -")));
+    assert!(edits.len() > 30);
+    assert_eq!(unnoticed(&project, &bundle, &edits), BTreeMap::new());
+}
+
 #[test]
 fn a_bundle_of_format_1_may_not_contradict_itself() {
     let project = Project::copied("tests/fixtures");

@@ -48,6 +48,11 @@ pub(crate) struct Described {
     /// As Python's JSON, as `matrix` is: all that it and the tasks upstream read.
     pub params: String,
     pub matrix: String,
+    /// Its values, where it is of a search's trial.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trial: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_summary: bool,
     /// The hash of all that determines it but parameters and axes.
     pub code: Digest,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

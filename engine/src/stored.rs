@@ -65,15 +65,18 @@ pub(crate) struct Task {
     pub unkeyed: Vec<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_fail: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trial: Option<Trial>,
 }
 
 mirror!(Task, Other,
     Other {
         name, stage, about, cell, action, env, pass_env, write, probes, sandbox, folder, files, inputs, outputs,
-        after, axes, resources, timeout, retries, params, environment, unkeyed, may_fail,
+        after, axes, resources, timeout, retries, params, environment, unkeyed, may_fail, trial,
     } => Self {
         name, stage, about, cell, env, pass_env, write, sandbox, folder, files, timeout, retries, params, environment, unkeyed, may_fail,
         action: action.into(),
+        trial: trial.map(Into::into),
         probes: each(probes),
         inputs: each(inputs),
         outputs: each(outputs),
@@ -89,13 +92,24 @@ pub(crate) enum Action {
     Run(Command),
     Builtin { name: String, version: u32, with: serde_json::Value, tensor: bool },
     Seal { gates: Vec<Gate>, notes: Vec<String>, params: String },
+    Search { objective: String, maximize: bool, sampler: String, budget: Option<String>, best: Option<u32> },
 }
 
 mirror!(Action, Other,
     Other::Run(command) => Self::Run(command.into()),
     Other::Builtin { name, version, with, tensor } => Self::Builtin { name, version, with, tensor },
     Other::Seal { gates, notes, params } => Self::Seal { gates: each(gates), notes, params },
+    Other::Search { objective, maximize, sampler, budget, best } => Self::Search { objective, maximize, sampler, budget, best },
 );
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Trial {
+    number: u32,
+    values: Pairs,
+}
+
+mirror!(Trial, Other, Other { number, values } => Self { number, values });
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(untagged)]

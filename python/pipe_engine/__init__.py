@@ -71,12 +71,13 @@ def _leaves(name: str, value: object) -> Iterator[tuple[str, object]]:
 def _flat(row: Row) -> Row:
     flat = {name: row[name] for name in _FACTS if name in row}
     flat.update(_leaves("params", row["params"]))
+    flat.update(_leaves("trial", row.get("trial", {})))
     flat.update(_leaves("matrix", row["matrix"]))
     for expression, value in row["columns"].items():
         flat.update(_leaves(expression, value))
     if not row["columns"]:
         for output, value in row["values"].items():
-            is_taken = output in (*_FACTS, "params", "matrix")
+            is_taken = output in (*_FACTS, "params", "trial", "matrix")
             flat.update(_leaves(f"outputs.{output}" if is_taken else output, value))
     return flat
 

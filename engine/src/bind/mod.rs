@@ -17,7 +17,7 @@ pub(crate) use axis::axis_values;
 pub(crate) use environments::image_among;
 pub(crate) use files::Files;
 pub(crate) use guard::Survey;
-pub(crate) use parts::{differences, parts};
+pub(crate) use parts::{differences, is_summary, parts};
 pub(crate) use source::{InPlace, follow, without};
 
 use crate::environment::{Built, Environment};

@@ -6,11 +6,18 @@ use crate::paths::join;
 use crate::plan::{Action, Command, Task};
 use indexmap::IndexMap;
 use itertools::{EitherOrBoth, Itertools};
-use pipe_store::{Node, Part, Store};
+use pipe_store::{Node, Part, Receipt, Store};
 use serde_json::json;
 
 /// How many of the changes within one part are named.
 const NAMED: usize = 5;
+
+const SUMMARY: &str = "search@1";
+
+/// Whether it is of a search's summary.
+pub(crate) fn is_summary(receipt: &Receipt) -> bool {
+    receipt.parts.first().is_some_and(|part| part.name == "uses" && part.text == SUMMARY)
+}
 
 /// All that determines a task's outputs. Stored keys rest on these names, texts and their order.
 pub(crate) fn parts(task: &Task, bound: &Bound) -> Vec<Part> {
@@ -18,6 +25,7 @@ pub(crate) fn parts(task: &Task, bound: &Bound) -> Vec<Part> {
     let Task {
         action,
         cell,
+        trial,
         env,
         write,
         probes,
@@ -69,7 +77,16 @@ pub(crate) fn parts(task: &Task, bound: &Bound) -> Vec<Part> {
             }));
             parts.extend([Part::text("notes", json!(notes).to_string()), Part::text("params", params)]);
         }
+        // All that it gives is in `write`. The rest lets its receipt alone be charted.
+        Action::Search { objective, maximize, budget, .. } => {
+            let direction = if *maximize { "maximize" } else { "minimize" };
+            parts.extend([Part::text("uses", SUMMARY), Part::text(direction, objective)]);
+            parts.extend(budget.as_ref().map(|name| Part::text("budget", name)));
+        }
     }
+    // Its number is left out, so that a repeated draw is reused.
+    let values = trial.iter().flat_map(|trial| &trial.values);
+    parts.extend(values.map(|(name, text)| Part::text(named("trial", name), text)));
     for (kind, pairs) in [("matrix", cell), ("env", env), ("write", write)] {
         parts.extend(pairs.iter().map(|(name, text)| Part::text(named(kind, name), text)));
     }

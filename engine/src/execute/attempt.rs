@@ -52,6 +52,8 @@ pub(super) fn attempt(host: &Host, job: &Job, lease: &Lease, may_fail: bool) -> 
     let clock = Instant::now();
     let (products, isolation) = if task.is_seal() {
         (decide(host, job)?, "none needed")
+    } else if task.is_summary() {
+        (summarise(host, job)?, "none needed")
     } else {
         let isolation = host.isolation(job)?;
         (work(host, job, lease, isolation, may_fail)?, isolation.name())
@@ -82,6 +84,20 @@ fn decide(host: &Host, job: &Job) -> Result<Products> {
     let decision = crate::judge::judge(&host.store, job)?.bytes();
     let stored = Scanned { node: host.store.put(Kind::File, &decision)?, files: Vec::new() };
     Ok(Products { outputs: [("decision".to_owned(), stored)].into(), log: None, failed: None })
+}
+
+fn summarise(host: &Host, job: &Job) -> Result<Products> {
+    if let Action::Search { best: None, objective, .. } = &job.task.action {
+        let error =
+            Error::failure(format!("no trial has a value: each failed, or its `{objective}` is not finite"));
+        return Err(error.hint(format!("see `pipe results {}`, and `pipe logs` of a trial", job.task.stage)));
+    }
+    let mut outputs = IndexMap::new();
+    for (name, text) in job.task.summarised() {
+        let node = host.store.put(Kind::File, text.as_bytes())?;
+        outputs.insert(name.clone(), Scanned { node, files: Vec::new() });
+    }
+    Ok(Products { outputs, log: None, failed: None })
 }
 
 fn work(host: &Host, job: &Job, lease: &Lease, isolation: Isolation, may_fail: bool) -> Result<Products> {
@@ -149,7 +165,7 @@ fn arguments(host: &Host, world: &World) -> Result<Vec<OsString>> {
             Ok(words(&Command::Script(format!("source ./{from_start}"))))
         }
         Action::Run(command) => Ok(words(command)),
-        Action::Seal { .. } => Ok(Vec::new()),
+        Action::Seal { .. } | Action::Search { .. } => Ok(Vec::new()),
     }
 }
 

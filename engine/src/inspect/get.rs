@@ -2,7 +2,7 @@
 
 use crate::language::{Reference, Value, suggest};
 use crate::paths::{escape, file_name};
-use crate::plan::{Hold, Link, Origin, Step, Task, TaskId};
+use crate::plan::{Action, Hold, Link, Origin, Step, TRIAL, Task, TaskId};
 use crate::seal::Seal;
 use crate::{Error, Project, Result, draft};
 use itertools::Itertools;
@@ -69,10 +69,30 @@ fn find(seal: &Seal, reference: &Reference) -> Result<Vec<(Option<String>, Strin
     if let Some(origin) = source.filter(|origin| reference.output.is_none() && seal.origin(origin).is_ok()) {
         return Ok(vec![(None, reference.name.clone(), whole(origin))]);
     }
+    let of_stage =
+        || seal.plan.tasks.iter().map(|sealed| &sealed.task).filter(|task| task.stage == reference.name);
+    let summary = of_stage().find(|task| task.is_summary());
+    let (best, budget) = match summary.map(|summary| &summary.action) {
+        Some(Action::Search { best, budget, .. }) => (*best, budget.as_ref()),
+        _ => (None, None),
+    };
+    // The last of a trial's tasks is at its last budget.
+    let best = of_stage().filter_map(|task| task.trial.as_ref()).rfind(|trial| Some(trial.number) == best);
+    let is_of_summary = summary.is_some_and(|summary| {
+        summary.outputs.iter().any(|output| Some(&output.name) == reference.output.as_ref())
+    });
+    let is_best = reference.cell.iter().any(|(axis, text)| axis == TRIAL && text == "best");
+    let axis_count = |task: &Task| {
+        task.cell.len() + task.trial.as_ref().map_or(0, |_| 1 + usize::from(budget.is_some() && !is_best))
+    };
     let has = |task: &Task, (axis, text): &(String, String)| {
+        if let Some(trial) = task.trial.as_ref().filter(|_| axis == TRIAL) {
+            return if text == "best" { best == Some(trial) } else { *text == trial.number.to_string() };
+        }
         let value = task
             .cell
             .iter()
+            .chain(task.trial.iter().flat_map(|trial| &trial.values).filter(|(name, _)| Some(name) == budget))
             .find(|(name, _)| name == axis)
             .and_then(|(_, json)| Value::parse_json(json.as_bytes()).ok());
         value.is_some_and(|value| value.scalar().as_ref() == Some(text) || value.is_spelled(text))
@@ -81,6 +101,7 @@ fn find(seal: &Seal, reference: &Reference) -> Result<Vec<(Option<String>, Strin
     for (index, task) in tasks
         .iter()
         .enumerate()
+        .filter(|(_, task)| task.is_summary() == is_of_summary)
         .filter(|(_, t)| t.stage == reference.name && reference.cell.iter().all(|fixed| has(t, fixed)))
     {
         let name = reference.output.as_deref().unwrap_or_default();
@@ -91,7 +112,7 @@ fn find(seal: &Seal, reference: &Reference) -> Result<Vec<(Option<String>, Strin
         let label = task
             .name
             .get(task.stage.len() + 1..task.name.len().saturating_sub(1))
-            .filter(|_| reference.cell.len() < task.cell.len());
+            .filter(|_| reference.cell.len() < axis_count(task));
         found.push((
             label.map(str::to_owned),
             output.path.clone(),

@@ -75,7 +75,7 @@ struct Eval<'a> {
 }
 
 /// The first null or non-finite value, looking through lists.
-pub(super) fn unsound(value: &Value) -> Option<&Value> {
+pub(crate) fn unsound(value: &Value) -> Option<&Value> {
     match value {
         Value::Null => Some(value),
         Value::Float(x) if !x.is_finite() => Some(value),

@@ -13,7 +13,7 @@ mod syntax;
 mod template;
 mod value;
 
-pub(crate) use eval::Scope;
+pub(crate) use eval::{Scope, unsound};
 pub(crate) use number::{TOO_LARGE, with_rounded_integers};
 pub(crate) use reference::{Reference, quote_cell_value};
 pub(crate) use syntax::{Expr, Path};

@@ -26,7 +26,7 @@ pub(crate) trait Content {
 impl Content for Binder {
     fn files(&mut self, layout: &Layout, stage: StageId, patterns: &[String]) -> Result<Files> {
         let (folder, mut patterns) = (layout.folder(stage), patterns.to_vec());
-        if layout.stages[stage].matrix.is_run_time() {
+        if layout.stages[stage].has_late_values() {
             // A file that an axis could select need not exist. If one is selected, that fails its task.
             let root = layout.project.root.join(&folder);
             patterns.retain(|p| p.starts_with('!') || is_glob(p) || root.join(p).symlink_metadata().is_ok());
@@ -238,7 +238,7 @@ pub(super) fn check_files(
     if task.files.is_empty() {
         return Ok(());
     }
-    let uncovered = if layout.stages[stage].matrix.is_run_time() {
+    let uncovered = if layout.stages[stage].has_late_values() {
         let patterns = written::selectable_files(layout, stage).map_err(|error| layout.report(error))?;
         let covered =
             if patterns.is_empty() { Files::default() } else { content.files(layout, stage, &patterns)? };

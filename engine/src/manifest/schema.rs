@@ -167,6 +167,8 @@ struct Stage {
     files: Option<Each<String>>,
     /// By axis: a list of scalars or of tables, or `{ from = "REF" }` for a JSON list or a folder's names.
     matrix: Option<Table<Given<Axis>>>,
+    /// Runs the stage for each trial of a hyperparameter search.
+    search: Option<Search>,
     /// Variables to set.
     env: Option<Given<Table<Value>>>,
     /// Names or globs of variables to hand through. They are masked in logs and never stored.
@@ -207,6 +209,52 @@ struct Stage {
 enum Axis {
     Values(Vec<Value>),
     Later { from: String },
+}
+
+/// A stage's `search`, with one of `maximize` and `minimize`.
+#[derive(JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Search {
+    /// The objective: an expression over a task's outputs. A trial's value is its mean over the matrix.
+    maximize: Option<String>,
+    /// The same, where lower is better.
+    minimize: Option<String>,
+    /// By parameter: a list, or `{ range }`, `{ log }` or `{ int }` with two ends. Templates read `trial.NAME`.
+    space: Given<Table<Given<Dimension>>>,
+    /// How many to draw. A grid needs none.
+    trials: Option<Given<u32>>,
+    /// `"tpe"`, `"random"` or `"grid"`, perhaps pinned as `tpe@1`: `"tpe"`.
+    sampler: Option<String>,
+    /// The sampler's seed: 0.
+    seed: Option<Given<u32>>,
+    /// Trial n is drawn from the results of trials up to n − `parallel`: 4.
+    parallel: Option<Given<u32>>,
+    /// Gives larger budgets to the best trials only.
+    halving: Option<Halving>,
+}
+
+#[derive(JsonSchema)]
+#[serde(untagged, deny_unknown_fields)]
+#[schemars(inline)]
+enum Dimension {
+    Choices(Vec<Value>),
+    Range { range: Given<[Given<f64>; 2]> },
+    Log { log: Given<[Given<f64>; 2]> },
+    Int { int: Given<[Given<i64>; 2]> },
+}
+
+/// A search's `halving`.
+#[derive(JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Halving {
+    /// The budget's name. Templates read `trial.NAME`.
+    name: String,
+    /// Numbers that rise. Every trial runs at the first.
+    budgets: Given<Vec<Given<f64>>>,
+    /// The share of the trials at each budget that go on to the next, rounded up.
+    keep: Given<f64>,
+    /// An output that a trial gets from its budget before, as `inputs.previous`.
+    carry: Option<String>,
 }
 
 /// An input that is put where a script expects it.

@@ -1,7 +1,8 @@
 //! Resolving `uses`, and what depends on it: `with`, `gates`, `outputs` and `replay`.
 
 use super::links::work_path;
-use super::{Action, Gate, Layout, Output, Task};
+use super::outline::unless_postponed;
+use super::{Action, Gate, Layout, Named, Output, StageId, Task};
 use crate::language::{Expr, ExprError, Path, Scope, Table, Value, suggest};
 use crate::manifest::{Data, Declared, Field, Item, ManifestError, Span};
 use itertools::Itertools;
@@ -60,6 +61,16 @@ pub(super) fn outputs(
         Some(entry) => entry.outputs.iter().map(|port| output(port.name, port.path.to_owned())).collect(),
         None => vec![output("decision", "decision.json".to_owned())],
     })
+}
+
+/// `None` where they turn on a cell, or the stage is a seal.
+pub(super) fn output_names(layout: &Layout, stage: StageId) -> Result<Option<Vec<&str>>, ManifestError> {
+    let item = &layout.declared(Named::Stage(stage)).item;
+    let Some(uses) = item.get("uses") else {
+        return Ok(Some(item.entries("outputs")?.iter().map(|field| field.name.as_str()).collect()));
+    };
+    let entry = unless_postponed(entry(layout, uses, &layout.scope(stage, None)))?.flatten();
+    Ok(entry.map(|entry| entry.outputs.iter().map(|port| port.name).collect()))
 }
 
 /// `replay` is one rule for every output, or a rule for each by name.

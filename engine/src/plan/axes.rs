@@ -1,7 +1,8 @@
 //! A stage's matrix: its axes as declared, and its cells once every axis has values.
 
+use super::search::Search;
 use super::{CellId, TaskId};
-use crate::language::{Expr, Scope, Template, Value, quote_cell_value};
+use crate::language::{Expr, Path, Scope, Template, Value, quote_cell_value};
 use crate::manifest::{Data, Declared, ManifestError, Span};
 use foldhash::HashSet;
 use indexmap::IndexMap;
@@ -28,9 +29,12 @@ struct DeclaredAxis {
 
 #[derive(Default)]
 pub(crate) struct Matrix {
+    /// A search's trials and budgets. They come first, and templates do not read them as `matrix`.
+    searched: Vec<Axis>,
     axes: Vec<DeclaredAxis>,
 }
 
+#[derive(Clone)]
 struct Axis {
     name: String,
     values: Values,
@@ -38,6 +42,8 @@ struct Axis {
 
 pub(crate) struct Cells {
     axes: Vec<Axis>,
+    /// How many of those are a search's. With any, one more task follows the cells: the summary.
+    searched: usize,
     pub first: TaskId,
     /// Whether its one cell stands for all, as in a definition of format 1.
     stands_for_all: bool,
@@ -97,6 +103,18 @@ fn check_names<'a>(
     Ok(())
 }
 
+/// Every path that a stage's templates and gates could read.
+pub(super) fn paths_read(stage: &Declared) -> Vec<Path> {
+    let mut paths = Vec::new();
+    for item in [Some(&stage.item), stage.defaults.as_deref()].into_iter().flatten() {
+        item.strings(&mut |_, text| {
+            paths.extend(Template::parse(text).into_iter().flat_map(|template| template.paths()));
+            paths.extend(Expr::parse(text).into_iter().flat_map(|gate| gate.paths()));
+        });
+    }
+    paths
+}
+
 impl Matrix {
     pub fn declare(stage: &Declared) -> Result<Self, ManifestError> {
         let mut axes = Vec::new();
@@ -118,7 +136,14 @@ impl Matrix {
             };
             axes.push(DeclaredAxis { name: name.to_owned(), span: field.span, given });
         }
-        Ok(Self { axes })
+        Ok(Self { searched: Vec::new(), axes })
+    }
+
+    pub fn add_search(&mut self, search: &Search, span: Span) -> Result<(), ManifestError> {
+        for (name, values) in search.axes() {
+            self.searched.push(Axis { values: checked_values(&name, span, &values)?, name });
+        }
+        Ok(())
     }
 
     pub fn is_run_time(&self) -> bool {
@@ -136,12 +161,12 @@ impl Matrix {
 
     /// Checks the names of the axes in a reference.
     pub fn check_names(&self, fixed: &[(String, String)], span: Span) -> Result<(), ManifestError> {
-        check_names(fixed, self.names(), span)
+        check_names(fixed, self.searched.iter().map(|axis| axis.name.as_str()).chain(self.names()), span)
     }
 
     /// `read` holds the values of each run-time axis, in order.
     pub fn cells(&self, read: &[Vec<Value>], first: TaskId, span: Span) -> Result<Cells, ManifestError> {
-        let (mut read, mut axes) = (read.iter(), Vec::with_capacity(self.axes.len()));
+        let (mut read, mut axes) = (read.iter(), self.searched.clone());
         for DeclaredAxis { name, span, given } in &self.axes {
             let values = match given {
                 Given::Listed(values) => values.clone(),
@@ -159,7 +184,7 @@ impl Matrix {
                 ManifestError::new(span, format!("this makes {total} tasks, over the limit of 1,000,000"));
             return Err(error.hint("use fewer values, or let one task handle several"));
         }
-        Ok(Cells { axes, first, stands_for_all: false })
+        Ok(Cells { axes, searched: self.searched.len(), first, stands_for_all: false })
     }
 
     /// The one cell that a definition of format 1 had for a run-time stage: the first of each listed
@@ -172,7 +197,7 @@ impl Matrix {
             };
             Axis { name: axis.name.clone(), values: Arc::new(values) }
         });
-        Cells { axes: axes.collect(), first, stands_for_all: true }
+        Cells { axes: axes.collect(), searched: 0, first, stands_for_all: true }
     }
 
     /// A warning for each axis that no template or gate reads.
@@ -180,13 +205,7 @@ impl Matrix {
         if self.axes.is_empty() {
             return Vec::new();
         }
-        let mut paths = Vec::new();
-        for item in [Some(&stage.item), stage.defaults.as_deref()].into_iter().flatten() {
-            item.strings(&mut |_, text| {
-                paths.extend(Template::parse(text).into_iter().flat_map(|template| template.paths()));
-                paths.extend(Expr::parse(text).into_iter().flat_map(|gate| gate.paths()));
-            });
-        }
+        let paths = paths_read(stage);
         let is_read = |axis: &&DeclaredAxis| {
             paths.iter().any(|p| p.root == "matrix" && p.keys.first().is_none_or(|k| *k == axis.name))
         };
@@ -220,6 +239,15 @@ impl Cells {
         self.axes.iter().map(|axis| axis.values.len()).product()
     }
 
+    /// How many cells the matrix alone has.
+    pub fn matrix_count(&self) -> usize {
+        self.axes[self.searched..].iter().map(|axis| axis.values.len()).product()
+    }
+
+    pub fn task_count(&self) -> usize {
+        self.count() + usize::from(self.searched > 0)
+    }
+
     pub fn all(&self) -> impl Iterator<Item = CellId> + use<> {
         (0..self.count()).map(CellId::new)
     }
@@ -229,7 +257,7 @@ impl Cells {
     }
 
     pub fn tasks(&self) -> impl Iterator<Item = TaskId> {
-        self.all().map(|cell| self.task(cell))
+        (0..self.task_count()).map(|cell| self.task(CellId::new(cell)))
     }
 
     /// Each axis, with the place of the cell's value in it.
@@ -240,14 +268,25 @@ impl Cells {
         })
     }
 
+    /// Of the matrix's own axes.
     pub fn values(&self, cell: CellId) -> impl Iterator<Item = (&str, &Value)> {
-        self.places(cell).map(|(axis, place)| (axis.name.as_str(), &axis.values[place]))
+        self.places(cell).skip(self.searched).map(|(axis, place)| (axis.name.as_str(), &axis.values[place]))
     }
 
     /// As in `depth=4,loss=l1`. With one axis nothing can be misread, so nothing is quoted.
     pub fn label(&self, cell: CellId) -> String {
-        let quote = |text| if self.axes.len() == 1 { text } else { quote_cell_value(text) };
+        self.label_from(0, cell)
+    }
+
+    /// The same, less a search's axes.
+    pub fn matrix_label(&self, cell: CellId) -> String {
+        self.label_from(self.searched, cell)
+    }
+
+    fn label_from(&self, first: usize, cell: CellId) -> String {
+        let quote = |text| if self.axes.len() == first + 1 { text } else { quote_cell_value(text) };
         self.places(cell)
+            .skip(first)
             .map(|(axis, place)| format!("{}={}", axis.name, quote(axis.values.keys()[place].clone())))
             .join(",")
     }

@@ -11,13 +11,21 @@ use std::collections::BTreeMap;
 pub(crate) fn resolve(resolver: Resolver, id: TaskId) -> Result<Task, Blocked> {
     let (layout, (stage, cell)) = (resolver.layout, resolver.position(id));
     let cells = resolver.cells(stage).ok_or(Blocked::Axes(stage))?;
+    let trials = resolver.trials(stage);
+    let values = match trials {
+        Some(trials) if trials.is_summary(cell) => return trials.summary(),
+        Some(trials) => Some(trials.values_of(cell)?),
+        None => None,
+    };
+    let trial = trials.zip(values.as_ref()).map(|(trials, values)| trials.trial(cell, values));
     let (declared, mut scope) =
-        (layout.declared(Named::Stage(stage)), layout.scope(stage, Some((cells, cell))));
+        (layout.declared(Named::Stage(stage)), layout.trial_scope(stage, Some((cells, cell)), values));
     let mut task = Task {
         name: resolver.task_name(id),
         stage: layout.name(Named::Stage(stage)).to_owned(),
         folder: layout.folder(stage),
         cell: cells.values(cell).map(|(axis, value)| (axis.to_owned(), value.to_string())).collect(),
+        trial,
         axes: resolver.axis_links(stage)?,
         ..Task::default()
     };
@@ -35,6 +43,10 @@ pub(crate) fn resolve(resolver: Resolver, id: TaskId) -> Result<Task, Blocked> {
     for item in declared.item.get("after").map_or(&[][..], Item::each) {
         task.after.push(resolver.after(item, &declared.namespace, &scope, &mut task.axes)?);
     }
+    if let Some(trials) = trials {
+        task.inputs.extend(trials.carried(cell)?);
+    }
+    resolver.follow_searches(stage, &mut task);
     settings(&mut task, declared, &scope)?;
     super::environments::choose(layout, &mut task, declared, &scope)?;
     work(layout, &mut task, declared, &mut scope)?;
@@ -79,11 +91,11 @@ fn one_action(declared: &Declared) -> ManifestError {
     ManifestError::new(declared.span, "a stage has exactly one of `run` and `uses`")
 }
 
-/// Lets templates read `inputs` and `outputs`.
+/// Lets templates read `inputs` and `outputs`. What a search carries is empty text at first.
 pub(super) fn add_paths(task: &Task, scope: &mut Scope) {
     let paths = |input: &Input| {
         let mut paths: Vec<Value> = input.items.iter().map(|(path, _)| Value::Text(path.clone())).collect();
-        if input.gathered { Value::list(paths) } else { paths.pop().unwrap_or(Value::Null) }
+        if input.gathered { Value::list(paths) } else { paths.pop().unwrap_or(Value::Text(String::new())) }
     };
     let inputs = task.inputs.iter().map(|input| (input.name.clone(), paths(input)));
     scope.add("inputs", Value::table(inputs.collect()));

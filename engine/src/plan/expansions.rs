@@ -2,6 +2,7 @@
 
 use super::axes::Cells;
 use super::layout::Holds;
+use super::search::Progress;
 use super::{GroupId, Layout, Link, Named, Observed, Resolver, SourceId, StageId, TaskId};
 use crate::language::Value;
 use crate::manifest::{Item, ManifestError};
@@ -35,6 +36,7 @@ pub(crate) struct Expansions {
     pub(super) holds: Holds,
     groups: RefCell<Groups>,
     pub(super) observed: HashMap<TaskId, Observed>,
+    pub(super) searches: RefCell<HashMap<StageId, Progress>>,
     /// In a rehearsal, the reference that takes the place of each holdout.
     pub(super) stand_ins: HashMap<SourceId, Item>,
 }
@@ -56,6 +58,12 @@ impl Expansions {
                 "this seal has a run-time axis with no values, so it judges nothing",
             );
             return Err(error.hint("see why the file or folder that the axis comes from is empty"));
+        } else if cells.count() == 0 && layout.stages[stage].search.is_some() {
+            let error = ManifestError::new(
+                span,
+                "this search has a run-time axis with no values, so no trial has a value",
+            );
+            return Err(error.hint("see why the file or folder that the axis comes from is empty"));
         }
         self.insert(layout, stage, Expanded { cells, axes })
     }
@@ -63,7 +71,8 @@ impl Expansions {
     /// Takes back the latest expansion, whose cells could not be resolved.
     pub(super) fn undo(&mut self, stage: StageId) {
         let Some(Expanded { cells, .. }) = self.stages.remove(&stage) else { return };
-        self.task_count -= cells.count();
+        self.task_count -= cells.task_count();
+        self.searches.get_mut().remove(&stage);
         self.starts.pop_if(|(_, last)| *last == stage);
         self.holds.retain(|origin, _| origin.task().is_none_or(|task| task < cells.first));
     }
@@ -79,7 +88,7 @@ impl Expansions {
         new: Expanded,
     ) -> Result<(), ManifestError> {
         self.starts.extend((new.cells.count() > 0).then_some((new.cells.first, stage)));
-        self.task_count += new.cells.count();
+        self.task_count += new.cells.task_count();
         self.stages.insert(stage, new);
         let mut holds = std::mem::take(&mut self.holds);
         for &source in layout.late_holds.get(&stage).into_iter().flatten() {

@@ -47,7 +47,7 @@ pub(crate) fn upstream(plan: &Plan, mut ends: Vec<Vertex>) -> VertexMap<bool> {
 /// The members that the targets pick out. With no target, those of the seals, and of the stages that nothing refers to.
 pub(crate) fn ends(plan: &Plan, targets: &[String]) -> Result<Vec<Vertex>> {
     if targets.is_empty() {
-        return Ok(unreferred(plan)?.flat_map(|stage| plan.members(stage)).collect());
+        return Ok(unreferred(plan)?.flat_map(|stage| plan.certain_members(stage)).collect());
     }
     targets.iter().map(|target| plan.select(target)).flatten_ok().collect()
 }

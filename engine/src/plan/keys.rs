@@ -9,6 +9,8 @@ pub(crate) enum Defines {
     Text,
     /// As `Text`, and the version of the built-in.
     Builtin,
+    /// As `Text`, and the version of the sampler.
+    Search,
     /// As `Text`, and the content of every file that it could select.
     Files,
     /// As `Text`, and every stage and source that it could refer to.
@@ -36,6 +38,7 @@ impl StageKey {
         key("outputs", Defines::Text),
         key("files", Defines::Files),
         key("matrix", Defines::References),
+        key("search", Defines::Search),
         key("env", Defines::Text),
         key("pass_env", Defines::Nothing),
         key("write", Defines::Text),

@@ -1,11 +1,12 @@
 //! What the manifests alone say: the sources, the stages, and the cells of each stage whose axes are listed.
 
 use super::axes::{Cells, Matrix};
+use super::search::{Search, TRIAL};
 use super::{
     CellId, Expansions, Hold, Location, LockFiles, Origin, Recipes, Resolver, Source, SourceId, StageId,
     StageKey, TaskId,
 };
-use crate::language::{Scope, Value, suggest};
+use crate::language::{Scope, Table, Value, suggest};
 use crate::manifest::{Declared, ManifestError, Namespace, Overrides, Params, Pipeline, Reader, Role, Span};
 use crate::{Error, Project, Result};
 use foldhash::HashMap;
@@ -28,6 +29,14 @@ pub(crate) struct Stage {
     pub cells: Option<Cells>,
     /// Whether the plan may turn on its tasks' results.
     pub is_observed: bool,
+    pub search: Option<Box<Search>>,
+}
+
+impl Stage {
+    /// Whether its templates can read values that the manifests alone do not give.
+    pub fn has_late_values(&self) -> bool {
+        self.matrix.is_run_time() || self.search.is_some()
+    }
 }
 
 /// What lies outside the manifests, and yet decides what they mean.
@@ -113,8 +122,14 @@ impl Layout {
                 continue;
             }
             declared.item.only(&StageKey::NAMES)?;
-            let matrix = Matrix::declare(declared)?;
-            for unused in matrix.unused(declared) {
+            let mut matrix = Matrix::declare(declared)?;
+            let (search, mut unused) =
+                (Search::declare(declared, &matrix)?.map(Box::new), matrix.unused(declared));
+            if let Some(search) = &search {
+                matrix.add_search(search, declared.span)?;
+                unused.extend(search.unused(declared));
+            }
+            for unused in unused {
                 self.warnings.push(self.pipeline.texts.report(unused).into_warning());
             }
             let first = TaskId::new(self.task_count);
@@ -122,11 +137,18 @@ impl Layout {
                 (!matrix.is_run_time()).then(|| matrix.cells(&[], first, declared.span)).transpose()?;
             if let Some(cells) = &cells {
                 self.starts.push((first, self.stages.next_idx()));
-                self.task_count += cells.count();
+                self.task_count += cells.task_count();
             }
-            let is_observed = declared.item.get("may_fail").is_some();
-            let stage = Stage { declared: index, matrix, cells, is_observed };
+            let is_observed = declared.item.get("may_fail").is_some() || search.is_some();
+            let stage = Stage { declared: index, matrix, cells, is_observed, search };
             self.named.push(Named::Stage(self.stages.push(stage)));
+        }
+        for (id, stage) in self.stages.iter_enumerated() {
+            if let Some(search) = &stage.search
+                && let Some(outputs) = super::action::output_names(self, id)?
+            {
+                search.check_outputs(self.declared(Named::Stage(id)), &outputs)?;
+            }
         }
         let mut holds = Holds::default();
         for source in self.sources.indices() {
@@ -206,8 +228,22 @@ impl Layout {
 
     /// What a stage's templates may read: `params`, and `matrix`, which is postponed where there is no cell.
     pub(super) fn scope(&self, stage: StageId, cell: Option<(&Cells, CellId)>) -> Scope<'static> {
+        self.trial_scope(stage, cell, None)
+    }
+
+    /// The same. A search's templates may read `trial` too, which is postponed where it is not given.
+    pub(super) fn trial_scope(
+        &self,
+        stage: StageId,
+        cell: Option<(&Cells, CellId)>,
+        trial: Option<Table>,
+    ) -> Scope<'static> {
         let params = self.declared(Named::Stage(stage)).namespace.params.clone();
         let (mut scope, matrix) = (Scope::new(vec![("params", params)]), &self.stages[stage].matrix);
+        if let Some(search) = &self.stages[stage].search {
+            search.names().filter(|_| trial.is_none()).for_each(|name| scope.postpone(TRIAL, name));
+            scope.add(TRIAL, Value::table(trial.unwrap_or_default()));
+        }
         if matrix.names().next().is_none() {
             return scope;
         }

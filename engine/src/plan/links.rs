@@ -38,9 +38,9 @@ pub(super) struct Target {
 
 pub(super) struct Linked {
     pub link: Link,
-    file_name: String,
+    pub file_name: String,
     /// Its cell, where it is one of several.
-    label: String,
+    pub label: String,
 }
 
 /// A layout, with the cells that it has gained.
@@ -75,7 +75,7 @@ impl<'a> Resolver<'a> {
     pub fn task_name(&self, task: TaskId) -> String {
         let (stage, cell) = self.position(task);
         let name = self.layout.name(Named::Stage(stage));
-        match self.cells(stage).filter(|cells| cells.axis_count() > 0) {
+        match self.cells(stage).filter(|cells| cells.axis_count() > 0 && cell.index() < cells.count()) {
             Some(cells) => format!("{name}[{}]", cells.label(cell)),
             None => name.to_owned(),
         }
@@ -88,7 +88,11 @@ impl<'a> Resolver<'a> {
             return Ok(vec![cells.task(cell)]);
         }
         let reference = Reference::parse(target).map_err(|why| Error::usage(format!("`{target}`: {why}")))?;
-        let span = self.layout.declared(Named::Stage(self.layout.stage_of(target)?)).span;
+        let stage = self.layout.stage_of(target)?;
+        let span = self.layout.declared(Named::Stage(stage)).span;
+        if let Some(trials) = self.trials(stage) {
+            return trials.select(&reference.cell, span).map_err(|error| self.layout.report(error));
+        }
         let chosen = cells.select(&reference.cell, span).map_err(|error| self.layout.report(error))?;
         Ok(chosen.into_iter().map(|cell| cells.task(cell)).collect())
     }
@@ -117,6 +121,11 @@ impl<'a> Resolver<'a> {
                     holds.entry(link.origin).or_default().push(hold);
                 }
                 Ok(None)
+            }
+            Err(Blocked::Results(_)) if holds_out => {
+                let span = self.layout.declared(Named::Source(id)).span;
+                let error = ManifestError::new(span, "a holdout cannot lie in the output of a trial");
+                Err(error.hint("a search reads those; split the data in a stage of its own"))
             }
             Ok(_) | Err(Blocked::Postponed | Blocked::Results(_)) => Ok(None),
             Err(Blocked::Axes(stage)) => Ok(holds_out.then_some(stage)),
@@ -188,6 +197,10 @@ impl<'a> Resolver<'a> {
             self.layout.stages[stage].matrix.check_names(&reference.cell, item.span)?;
             return Err(Blocked::Axes(stage));
         };
+        if let Some(trials) = self.trials(stage) {
+            trials.select(&reference.cell, item.span)?;
+            return Ok(trials.summary_group());
+        }
         empty_axes.extend(self.empty_axes(stage, cells));
         Ok(self.expansions.group_of(stage, &reference.cell, || {
             Ok(cells.select(&reference.cell, item.span)?.into_iter().map(|cell| cells.task(cell)).collect())
@@ -240,6 +253,9 @@ impl<'a> Resolver<'a> {
     ) -> Result<Target, Blocked> {
         let mut target = match self.layout.lookup(&reference.name, namespace, item.span)? {
             Named::Source(source) => self.source_target(item, reference, source, depth)?,
+            Named::Stage(stage) if self.layout.stages[stage].search.is_some() => {
+                self.search_target(item, reference, stage)?
+            }
             Named::Stage(stage) => self.stage_target(item, reference, stage)?,
         };
         for item in target.items.iter_mut().filter(|_| !reference.path.is_empty()) {
@@ -387,7 +403,7 @@ pub(super) fn reference(item: &Item, scope: &Scope) -> Result<Reference, Manifes
         .map_err(|why| item.error(why))
 }
 
-fn named_output(
+pub(super) fn named_output(
     item: &Item,
     reference: &Reference,
     mut outputs: Vec<Output>,

@@ -13,6 +13,7 @@ mod layout;
 mod links;
 mod observed;
 mod outline;
+mod search;
 mod settings;
 pub(crate) mod source;
 mod task;
@@ -25,10 +26,11 @@ pub(crate) use environments::{LockFiles, Recipes};
 pub(crate) use expansions::Expansions;
 pub(crate) use ids::*;
 pub(crate) use keys::StageKey;
-pub(crate) use layout::{Bindings, Layout, Named};
+pub(crate) use layout::{Bindings, Layout, Named, Stage};
 pub(crate) use links::{Blocked, Resolver};
 pub(crate) use observed::Observed;
 pub(crate) use outline::Outline;
+pub(crate) use search::{Objective, TRIAL};
 pub(crate) use task::*;
 pub(crate) use unspoiled::Unspoiled;
 
@@ -156,6 +158,14 @@ impl Plan {
         let cells = self.resolver().cells(stage);
         let tasks = cells.into_iter().flat_map(|cells| cells.tasks()).map(Vertex::Task);
         tasks.chain(cells.is_none().then_some(Vertex::Axes(stage)))
+    }
+
+    /// The members that are needed of a stage that is. A search comes to need more as it goes.
+    pub fn certain_members(&self, stage: StageId) -> Vec<Vertex> {
+        match self.resolver().trials(stage) {
+            Some(trials) => trials.certain().into_iter().map(Vertex::Task).collect(),
+            None => self.members(stage).collect(),
+        }
     }
 
     /// The members of every stage, in the order of the manifests.

@@ -2,11 +2,13 @@
 
 use super::{Blocked, GroupId, Resolver, TaskId};
 
-/// What became of a task that may fail.
+/// What became of a task that may fail, or is of a search.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Observed {
     Failed,
+    /// If it is a trial's, the objective is null or not finite.
     Done,
+    Objective(f64),
 }
 
 impl Resolver<'_> {

@@ -30,9 +30,21 @@ pub(super) fn outline(
     cell: Option<CellId>,
 ) -> Result<Outline, ManifestError> {
     let layout = resolver.layout;
-    let (declared, mut scope) =
-        (layout.declared(Named::Stage(stage)), layout.scope(stage, resolver.cells(stage).zip(cell)));
     let (mut outline, mut draft) = (Outline::default(), Task::default());
+    let trial = match resolver.trials(stage).zip(cell) {
+        Some((trials, cell)) if trials.is_summary(cell) => {
+            return outline.known(trials.summary()).map(|_| outline);
+        }
+        Some((trials, cell)) => outline.known(trials.values_of(cell))?,
+        None => None,
+    };
+    let (declared, mut scope) = (
+        layout.declared(Named::Stage(stage)),
+        layout.trial_scope(stage, resolver.cells(stage).zip(cell), trial),
+    );
+    if layout.stages[stage].search.as_ref().is_some_and(|search| search.carry().is_some()) {
+        scope.postpone("inputs", super::search::PREVIOUS);
+    }
     let axes = outline.known(resolver.axis_links(stage))?;
     outline.links.extend(axes.into_iter().flatten());
     for field in declared.item.entries("inputs")? {

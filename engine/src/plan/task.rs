@@ -19,6 +19,8 @@ pub(crate) struct Task {
     pub about: String,
     /// Each axis, with its value as JSON.
     pub cell: Vec<(String, String)>,
+    /// In a search. `cell` then has only the axes of the matrix.
+    pub trial: Option<Trial>,
     pub action: Action,
     /// Sorted, as `write` is.
     pub env: Vec<(String, String)>,
@@ -36,7 +38,8 @@ pub(crate) struct Task {
     pub inputs: Vec<Input>,
     pub outputs: Vec<Output>,
     pub after: Vec<GroupId>,
-    /// Where its run-time axes come from, and those of each empty stage that it refers to.
+    /// Where its run-time axes come from, and those of each empty stage that it refers to. A search's summary
+    /// has here what the objective was read from.
     pub axes: Vec<Link>,
     pub resources: Resources,
     /// In seconds.
@@ -46,6 +49,13 @@ pub(crate) struct Task {
     pub may_fail: bool,
     /// The parameters that it read.
     pub params: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Trial {
+    pub number: u32,
+    /// Each parameter, and then the budget, with its value as JSON.
+    pub values: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,6 +74,17 @@ pub(crate) enum Action {
         notes: Vec<String>,
         params: String,
     },
+    /// A search's summary. Its outputs are the files in its `write`.
+    Search {
+        objective: String,
+        maximize: bool,
+        /// With its version.
+        sampler: String,
+        /// The name of the budget, under halving.
+        budget: Option<String>,
+        /// `None` where no trial has a value, and then the task fails.
+        best: Option<u32>,
+    },
 }
 
 impl Action {
@@ -72,6 +93,7 @@ impl Action {
             Self::Run(command) => command.text(),
             Self::Builtin { name, version, .. } => format!("{name}@{version}"),
             Self::Seal { .. } => "seal".to_owned(),
+            Self::Search { .. } => "search".to_owned(),
         }
     }
 }
@@ -250,6 +272,15 @@ impl Task {
 
     pub fn is_seal(&self) -> bool {
         matches!(self.action, Action::Seal { .. })
+    }
+
+    pub fn is_summary(&self) -> bool {
+        matches!(self.action, Action::Search { .. })
+    }
+
+    /// Of a summary: each output's name, and its text.
+    pub fn summarised(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.outputs.iter().zip(&self.write).map(|(output, (_, text))| (&output.name, text))
     }
 
     pub fn is_tensor(&self) -> bool {

@@ -31,10 +31,11 @@ impl Unspoiled {
             || plan.outline(vertex).is_some_and(|outline| outline.may_fail),
             |task| task.may_fail,
         );
-        if !may_fail {
-            return Ok(());
-        }
-        let (key, fix) = ("may_fail", "remove it: a failure on held-out data must count");
+        let (key, fix) = match (&plan.layout.stages[stage].search, may_fail) {
+            (Some(_), _) => ("search", "search on validation data, and let a later stage test the best"),
+            (None, true) => ("may_fail", "remove it: a failure on held-out data must count"),
+            (None, false) => return Ok(()),
+        };
         let mut ahead = vec![vertex];
         while let Some(next) = ahead.pop() {
             if std::mem::replace(&mut self.0[next], true) {

@@ -34,9 +34,9 @@ pub(crate) struct WrittenGate {
     pub written: Written,
 }
 
-/// One scope for each cell. A run-time stage has one for all, in which its axes are postponed.
+/// One scope for each cell. A run-time stage or a search has one for all, in which its axes are postponed.
 fn scopes(layout: &Layout, stage: StageId) -> Vec<Scope<'static>> {
-    match &layout.stages[stage].cells {
+    match layout.stages[stage].cells.as_ref().filter(|_| !layout.stages[stage].has_late_values()) {
         Some(cells) => cells.all().map(|cell| layout.scope(stage, Some((cells, cell)))).collect(),
         None => vec![layout.scope(stage, None)],
     }
@@ -67,6 +67,10 @@ pub(crate) fn stage(layout: &Layout, stage: StageId) -> Result<Written, Manifest
                     if let Some(entry) = unless_postponed(action::entry(layout, item, scope))?.flatten() {
                         written.line(json!(["version", entry.name, entry.version]));
                     }
+                }
+                Defines::Search => {
+                    let sampler = layout.stages[stage].search.as_ref().map(|search| &search.sampler);
+                    written.line(json!(["sampler", sampler]));
                 }
                 Defines::Files => drop(written.files.insert(selectable(layout, stage, scope)?)),
                 Defines::Environment => {
@@ -106,7 +110,7 @@ pub(crate) struct Shape {
 pub(crate) fn shape(layout: &Layout, id: StageId) -> Result<Shape, ManifestError> {
     let (declared, mut shape) = (layout.declared(Named::Stage(id)), Shape::default());
     let is_code = |key: &&StageKey| {
-        key.defines != Defines::Nothing && !["matrix", "after", "replay"].contains(&key.name)
+        key.defines != Defines::Nothing && !["matrix", "search", "after", "replay"].contains(&key.name)
     };
     for key in StageKey::ALL.iter().filter(is_code) {
         layers(declared, key.name)

@@ -112,8 +112,11 @@ pub(super) fn rows(
 }
 
 impl Joiner<'_> {
-    /// `None` for a task that has neither a result nor a failure.
+    /// `None` for a task that has neither a result nor a failure, and for a search's summary.
     fn row(&mut self, task: Described, code: Code, facts: Option<Facts>) -> Result<Option<Row>> {
+        if task.is_summary {
+            return Ok(None);
+        }
         let Attempts { commit, failure } = self.attempts.remove(&task.key).unwrap_or_default();
         let (status, started, seconds, outputs) = match (facts, failure) {
             (Some(facts), _) if is_retracted(&self.ledger, facts.id) => {
@@ -141,6 +144,7 @@ impl Joiner<'_> {
             pooled: Vec::new(),
             params: task.params,
             matrix: task.matrix,
+            trial: task.trial,
             code,
             columns: Vec::new(),
             rank: crate::language::Value::Null,

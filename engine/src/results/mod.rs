@@ -16,11 +16,14 @@ mod row;
 mod separated;
 mod sheet;
 mod thin;
+mod trials;
 mod unlisted;
 mod varying;
+mod whole;
 
 pub use curves::{Cell, Column, CurveFile, Curves};
 pub use overlay::{Logged, Overlay};
 pub use query::{Query, Results};
 pub use row::{Row, RowOutput, RowStatus};
 pub use sheet::{Datum, Heading, Role, Sheet};
+pub(crate) use whole::read_whole;

@@ -72,7 +72,7 @@ pub(super) fn pool(rows: Vec<Row>, axis: &str) -> Result<Vec<Row>> {
         let value = rest.remove(axis);
         let code = if let Code::Described(code) = row.code { Some(code) } else { None };
         let pools = alike
-            .entry(format!("{:?}", (row.stage(), row.status, code, &rest.params, &rest.matrix)))
+            .entry(format!("{:?}", (row.stage(), row.status, code, &rest.params, &rest.matrix, &row.trial)))
             .or_default();
         match pools.iter_mut().find(|pool| pool.takes(&row, value.as_ref())) {
             Some(pool) => {
@@ -101,8 +101,9 @@ fn pooled_row(Pool { rest, members, .. }: Pool) -> Row {
         let is_shared_setting = is_setting(name) && values.iter().all_equal();
         (name.clone(), if is_shared_setting { value.clone() } else { summary(&values) })
     });
-    let labels =
-        rest.matrix.iter().map(|(axis, value)| format!("{axis}={}", value.trim_matches('"'))).join(",");
+    let labels = rest.matrix.iter().map(|(axis, value)| format!("{axis}={}", value.trim_matches('"')));
+    let number = first.task.split(['[', ',', ']']).nth(1).filter(|_| first.trial.is_some());
+    let labels = number.map(str::to_owned).into_iter().chain(labels).join(",");
     // To rank by the members that have a value would favour a pool in which some diverged.
     let ranks: Option<Vec<f64>> = members.iter().map(|row| row.rank.number()).collect();
     let is_text = matches!(first.rank, Value::Text(_)) && members.iter().all(|row| row.rank == first.rank);
@@ -121,6 +122,7 @@ fn pooled_row(Pool { rest, members, .. }: Pool) -> Row {
         outputs: Vec::new(),
         params: Value::from_leaves(&rest.params).to_string(),
         matrix: Value::from_leaves(&rest.matrix).to_string(),
+        trial: first.trial.clone(),
         code: first.code.clone(),
         columns: columns.collect(),
         rank: match ranks {

@@ -15,7 +15,8 @@ use std::sync::Arc;
 /// The largest JSON that a row gives whole. An expression can read a larger one.
 const LISTED: u64 = 1 << 20;
 /// An output of one of these names is hidden from expressions.
-pub(super) const OWN_NAMES: [&str; 7] = ["params", "matrix", "task", "status", "seconds", "commit", "key"];
+pub(super) const OWN_NAMES: [&str; 8] =
+    ["params", "matrix", "trial", "task", "status", "seconds", "commit", "key"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -55,9 +56,10 @@ pub struct Row {
     pub outputs: Vec<RowOutput>,
     /// The results that it stands for, where a query pools them.
     pub pooled: Vec<Row>,
-    // These two stay text until they are read, since most rows never are.
+    // These three stay text until they are read, since most rows never are.
     pub(super) params: String,
     pub(super) matrix: String,
+    pub(super) trial: Option<String>,
     pub(super) code: Code,
     /// Beside the query's columns, after their texts. Null where there is no value.
     pub(super) columns: Vec<(Arc<str>, Value)>,
@@ -186,6 +188,7 @@ impl Row {
         Some(match name {
             "params" => parsed(&self.params),
             "matrix" => parsed(&self.matrix),
+            "trial" => parsed(self.trial.as_ref()?),
             "task" => Value::Text(self.task.clone()),
             "status" => Value::Text(self.status.word().to_owned()),
             "seconds" => Value::Float(self.seconds),
@@ -214,6 +217,9 @@ impl Serialize for Row {
         map.serialize_entry("commit", &self.commit)?;
         map.serialize_entry("params", &self.params())?;
         map.serialize_entry("matrix", &self.matrix())?;
+        if let Some(trial) = &self.trial {
+            map.serialize_entry("trial", &parsed(trial).to_json())?;
+        }
         map.serialize_entry("values", &self.values())?;
         map.serialize_entry("columns", &self.columns())?;
         if !self.pooled.is_empty() {

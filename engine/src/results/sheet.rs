@@ -87,7 +87,7 @@ pub struct Sheet {
 
 /// Whether an expression begins with a parameter or an axis.
 pub(super) fn is_setting(expression: &str) -> bool {
-    matches!(expression.split(['.', '[']).next(), Some("params" | "matrix"))
+    matches!(expression.split(['.', '[']).next(), Some("params" | "trial" | "matrix"))
 }
 
 /// Gives each leaf, after the expression that reads it. `name` reads `value`.
@@ -111,6 +111,9 @@ impl Row {
     /// Gives each parameter and axis, after the expression that reads it.
     pub(super) fn settings(&self, found: &mut impl FnMut(&str, &Value)) {
         flatten(&mut "params".to_owned(), &parsed(&self.params), found);
+        if let Some(trial) = &self.trial {
+            flatten(&mut "trial".to_owned(), &parsed(trial), found);
+        }
         flatten(&mut "matrix".to_owned(), &parsed(&self.matrix), found);
     }
 }

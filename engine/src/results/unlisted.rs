@@ -133,11 +133,14 @@ pub(super) fn describe(store: &Store, results: &[(Key, ReceiptId)]) -> Result<Ve
     for receipt in receipts {
         let mut params: BTreeMap<String, String> = receipt.params.clone().into_iter().collect();
         let (mut text, mut needs, mut cell) = (String::new(), Vec::new(), Vec::new());
+        let mut trial = Vec::new();
         for part in &receipt.parts {
             let maker =
                 part.node.filter(|_| part.name.starts_with("input ")).and_then(|node| makers.get(&node));
             if let Some(axis) = part.name.strip_prefix("matrix ") {
                 cell.push((axis, &part.text));
+            } else if let Some(name) = part.name.strip_prefix("trial ") {
+                trial.push((name, &part.text));
             } else {
                 let node = part.node.filter(|_| maker.is_none());
                 text += &format!("{} {} {node:?}\n", part.name, part.text);
@@ -154,6 +157,8 @@ pub(super) fn describe(store: &Store, results: &[(Key, ReceiptId)]) -> Result<Ve
             key: receipt.key,
             params: Value::from_leaves(&params).to_string(),
             matrix: Value::from_leaves(cell).to_string(),
+            trial: (!trial.is_empty()).then(|| Value::from_leaves(trial).to_string()),
+            is_summary: crate::bind::is_summary(&receipt),
             code: Digest::of(&[]),
             needs: needs.iter().map(|maker| maker.key).unique().collect(),
             after_holdout: false,

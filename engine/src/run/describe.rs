@@ -18,6 +18,8 @@ struct Lineage {
     /// By dotted name, as JSON.
     params: BTreeMap<String, String>,
     code: Digest,
+    /// `code`, and a trial's values: the rows of its readers do not show those, and must not pool across them.
+    with_trial: Digest,
     after_holdout: bool,
 }
 
@@ -55,6 +57,11 @@ impl Describer {
             key,
             params: Value::from_leaves(&lineage.params).to_string(),
             matrix: Value::from_leaves(task.cell.iter().map(|(axis, value)| (axis, value))).to_string(),
+            trial: task
+                .trial
+                .as_ref()
+                .map(|trial| Value::from_leaves(trial.values.iter().cloned()).to_string()),
+            is_summary: task.is_summary(),
             code: lineage.code,
             needs: makers(&task).filter_map(|maker| Some(walk.states().finished(maker)?.key)).collect(),
             after_holdout: lineage.after_holdout,
@@ -74,7 +81,7 @@ impl Describer {
         let mut after_holdout = task.links().any(|link| link.holdout().is_some());
         for input in &task.inputs {
             let origin = |(_, link): &(String, Link)| match &link.origin {
-                Origin::Output(maker, _) => Some(self.lineages[maker].code),
+                Origin::Output(maker, _) => Some(self.lineages[maker].with_trial),
                 source => walk.binder.roots.get(source).map(|node| node.digest),
             };
             let origins = input.items.iter().filter_map(origin).unique().join(" ");
@@ -94,6 +101,11 @@ impl Describer {
                 }
             }
         }
-        Ok(Lineage { params, code: Digest::of(code.as_bytes()), after_holdout })
+        let code = Digest::of(code.as_bytes());
+        let with_trial = task
+            .trial
+            .as_ref()
+            .map_or(code, |trial| Digest::of(format!("{code}{:?}", trial.values).as_bytes()));
+        Ok(Lineage { params, code, with_trial, after_holdout })
     }
 }

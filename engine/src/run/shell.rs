@@ -35,8 +35,10 @@ impl Project {
         }
         let task = if let Vertex::Task(id) = member { walk.plan.task(id).cloned() } else { None };
         let Some(task) = task else {
-            return Err(Error::usage(format!("`{name}` rests on a run-time axis that is not known yet"))
-                .hint("run that first"));
+            return Err(Error::usage(format!(
+                "`{name}` rests on a run-time axis or a result that is not known yet"
+            ))
+            .hint("run that first"));
         };
         let mut inputs = Vec::new();
         for (_, link) in task.staged() {

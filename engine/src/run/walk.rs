@@ -206,7 +206,7 @@ impl Walk {
     /// What a stage with no cells yet is known to need, with the cells of the run-time stages that it names.
     fn needs_of_any_cell(&self, axes: Vertex) -> Vec<Vertex> {
         let waits = self.plan.outline(axes).into_iter().flat_map(|outline| &outline.waits);
-        let cells = waits.flat_map(|stage| self.plan.members(*stage));
+        let cells = waits.flat_map(|stage| self.plan.certain_members(*stage));
         graph::needs(&self.plan, axes).into_iter().chain(cells).collect()
     }
 
@@ -407,8 +407,11 @@ impl Walk {
     /// Gives a task its result. A seal is assembled now, since what comes after it turns on its standing.
     pub fn complete(&mut self, id: TaskId, finished: Finished) -> Result<()> {
         self.results.add(&finished);
-        if self.plan.layout.stages[self.plan.stage(Vertex::Task(id))].is_observed {
-            self.plan.observe(id, observe(&finished.outcome));
+        let stage = &self.plan.layout.stages[self.plan.stage(Vertex::Task(id))];
+        if let Some(task) = self.plan.task(id).filter(|_| stage.is_observed) {
+            let observed = observe(&self.store, stage, task, &finished.outcome);
+            let observed = observed.map_err(|error| self.plan.layout.blame(&task.stage, "search", error))?;
+            self.plan.observe(id, observed);
         }
         let mut passes = true;
         if self.plan.task(id).is_some_and(|task| task.is_seal()) {

@@ -2,6 +2,7 @@
 
 use super::disclosures::Disclosures;
 use super::environments::SealedEnvironments;
+use super::others::Others;
 use super::plan::{SealedPlan, SealedTask, Upstream};
 use super::record::{FORMAT, Record, Seen, StoredPlan, basis};
 use super::registration::{Evidence, Freeze, HeldClaim, dropped_seals, root_of};
@@ -55,6 +56,7 @@ pub(crate) struct Assembler {
     before: HashMap<Digest, Before>,
     /// The store's seals of format 1, by the receipts that they rest on.
     old_seals: Option<HashMap<Digest, Vec<SealId>>>,
+    others: Option<Others>,
 }
 
 struct Shared {
@@ -103,6 +105,7 @@ impl Assembler {
             dropped: HashMap::default(),
             before: HashMap::default(),
             old_seals: None,
+            others: None,
         }
     }
 
@@ -170,6 +173,10 @@ impl Assembler {
             unkeyed.extend(store.receipt(done.key, done.outcome.receipt)?.unkeyed);
         }
         record.disclosures.unkeyed = unkeyed.into_iter().collect();
+        if !record.disclosures.searches.is_empty() {
+            let others = self.others.take().map_or_else(|| Others::find(&store), Ok)?;
+            self.others.insert(others).disclose(layout, &plan, &mut record);
+        }
 
         let bytes = format!("{}\n", serde_json::json!(record)).into_bytes();
         if !own.ran && !store.seal_path(SealId::of(&bytes)).exists() {

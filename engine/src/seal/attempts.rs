@@ -1,12 +1,14 @@
 //! What a seal says of all that was tried and not chosen.
 
 use super::Seal;
-use super::disclosures::Failures;
+use super::disclosures::{Failures, Searched};
 use super::registration::Evidence;
-use crate::plan::{GroupId, Link, TaskId};
+use crate::plan::{Action, GroupId, Link, TaskId};
 use crate::{Error, Result};
 use index_vec::IndexVec;
 use indexmap::IndexMap;
+use itertools::Itertools;
+use pipe_store::{Kind, Node};
 
 pub(super) fn failures(evidence: &Evidence) -> Result<Vec<Failures>> {
     let mut stages = IndexMap::<&str, Failures>::new();
@@ -20,7 +22,20 @@ pub(super) fn failures(evidence: &Evidence) -> Result<Vec<Failures>> {
     Ok(stages.into_values().filter(|counts| counts.failed > 0).collect())
 }
 
-/// Refuses a failure that could not have been a result, and what a run refuses downstream of a holdout.
+/// With no `other_results` yet.
+pub(super) fn searches(evidence: &Evidence) -> Vec<Searched> {
+    let tasks = || evidence.plan.tasks.iter().map(|sealed| &sealed.task);
+    let trials = tasks().filter_map(|task| Some((&task.stage, task.trial.as_ref()?.number))).unique();
+    let trials = trials.counts_by(|(stage, _)| stage);
+    let searched = |stage: &String| Searched {
+        stage: stage.clone(),
+        trials: trials.get(stage).copied().unwrap_or(0),
+        other_results: 0,
+    };
+    tasks().filter(|task| task.is_summary()).map(|task| searched(&task.stage)).collect()
+}
+
+/// Refuses a failure or a summary that could not have been a result, and what a run refuses downstream of a holdout.
 pub(super) fn check(seal: &Seal) -> Result<()> {
     let mut is_spoiled = IndexVec::<TaskId, bool>::with_capacity(seal.plan.tasks.len());
     let mut groups: IndexVec<GroupId, _> = seal.plan.groups.iter().map(|_| None).collect();
@@ -29,13 +44,24 @@ pub(super) fn check(seal: &Seal) -> Result<()> {
         if receipt.failed.is_some_and(|status| !task.may_fail || !(1..=125).contains(&status)) {
             return Err(Error::damage(format!("{} has a failure that cannot be a result", task.name)));
         }
+        if let Action::Search { best, .. } = &task.action {
+            let is_given = |(name, text): (&String, &String)| {
+                receipt.outputs.get(name) == Some(&Node::of(Kind::File, text.as_bytes()))
+            };
+            if best.is_none() || !task.summarised().all(is_given) {
+                return Err(Error::damage(format!(
+                    "the outputs of {} are not what its trials give",
+                    task.name
+                )));
+            }
+        }
         let mut spoiled =
             task.reads_holdout() || task.links().filter_map(Link::task).any(|maker| is_spoiled[maker]);
         for &group in &task.after {
             spoiled |= *groups[group]
                 .get_or_insert_with(|| seal.plan.groups[group].iter().any(|member| is_spoiled[*member]));
         }
-        if spoiled && task.may_fail {
+        if spoiled && (task.may_fail || task.trial.is_some()) {
             return Err(Error::damage(format!("{} must not be downstream of a holdout", task.name)));
         }
         is_spoiled.push(spoiled);

@@ -50,7 +50,14 @@ impl Seal {
                     .chain(task.axes.iter().map(|link| (link, true))),
             );
             for node in receipt.outputs.values().chain(sealed.files.iter().map(|(_, node)| node)) {
-                store.closure(node, if task.is_seal() { &mut *records } else { &mut *bulk })?;
+                store.closure(
+                    node,
+                    if task.is_seal() || task.is_summary() { &mut *records } else { &mut *bulk },
+                )?;
+            }
+            // An objective may be read from the event files in a folder.
+            for link in task.axes.iter().filter(|_| task.is_summary()) {
+                store.closure(&self.node(link)?, records)?;
             }
             logs.extend(receipt.log);
         }

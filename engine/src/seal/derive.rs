@@ -11,7 +11,7 @@ use crate::plan::{
     Action, Bindings, Blocked, Expansions, GroupId, Layout, Link, Named, Origin, Resolver, Source, SourceId,
     StageId, TaskId, resolve_task,
 };
-use crate::{Error, Project, Result};
+use crate::{Cause, Error, Project, Result};
 use foldhash::{HashMap, HashSet};
 use index_vec::IndexVec;
 use indexmap::IndexSet;
@@ -160,6 +160,8 @@ impl Manifests {
             return Ok(Some("the pipeline's name".to_owned()));
         } else if !read.unique().eq(record.manifests.iter().map(|(path, _)| path.clone())) {
             return Ok(Some("the manifests that are read".to_owned()));
+        } else if record.format == 1 && layout.stages.iter().any(|stage| stage.is_observed) {
+            return Ok(Some("its format, which knew no search and no `may_fail`".to_owned()));
         } else if layout.pipeline.aliases.len() != record.aliases.len() {
             return Ok(Some("the links among the manifests".to_owned()));
         } else if let Some(difference) = super::environments::difference(seal, &layout.recipes)? {
@@ -232,7 +234,10 @@ impl Derivation<'_> {
             let stated = self.stated.get(name.as_str());
             let stated = *stated.ok_or_else(|| Error::usage(format!("it has no result of {name}")))?;
             let outcome = self.seal.receipts[stated].outcome(self.seal.record.receipts[stated.index()].1);
-            self.expansions.observe(id, observe(&outcome));
+            let stage = &self.layout.stages[self.resolver().position(id).0];
+            let observed = observe(&self.seal.store, stage, &self.seal.plan.tasks[stated].task, &outcome);
+            self.expansions
+                .observe(id, observed.map_err(|error| error.about(name).caused_by(Cause::Damage))?);
         }
         Ok(())
     }

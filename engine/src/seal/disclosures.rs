@@ -52,6 +52,17 @@ pub struct Disclosures {
     /// The stages with tasks that failed, as `may_fail` allows.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failures: Vec<Failures>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub searches: Vec<Searched>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Searched {
+    pub stage: String,
+    pub trials: usize,
+    /// How many results of the stage the author's store held besides. Only that store can tell.
+    pub other_results: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -105,6 +116,12 @@ impl Disclosures {
             lines.push(format!("a task could read and write the folder `{folder}`, which no key covers"));
         }
         lines.extend(self.retractions.iter().cloned());
+        for Searched { stage, trials, other_results } in &self.searches {
+            lines.push(format!("trials of the search `{stage}`: {trials}"));
+            if *other_results > 0 {
+                lines.push(format!("other results of `{stage}` in the author's store: {other_results}"));
+            }
+        }
         for Failures { stage, failed, tasks } in &self.failures {
             lines.push(format!("tasks of `{stage}` that failed: {failed} of {tasks}"));
         }

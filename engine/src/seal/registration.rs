@@ -84,6 +84,7 @@ impl Evidence<'_> {
         disclosures.entries.extend(freeze.and_then(|freeze| freeze.claim.as_ref()).map(|held| held.entry));
         self.disclose_history(freeze, disclosures);
         disclosures.failures = super::attempts::failures(self)?;
+        disclosures.searches = super::attempts::searches(self);
         let seen_holdouts = self.disclose_holdouts(freeze, disclosures)?;
         if let Some(freeze) = freeze {
             let mut ask = |question: &Seen| {
@@ -315,7 +316,9 @@ impl Evidence<'_> {
                     inputs.known.extend(link.holdout().is_none().then(|| input.name.clone()));
                     continue;
                 };
-                if memory(&Seen::Report { freeze, digest: self.node(link)?.digest })? {
+                if memory(&Seen::Report { freeze, digest: self.node(link)?.digest })?
+                    || self.sums_up_earlier_trials(maker, freeze)?
+                {
                     inputs.known.push(input.name.clone());
                 } else if self.view.index.follows(self.receipt(maker)?.ledger, freeze) {
                     *inputs.new.entry(input.name.clone()).or_default() |= from_holdout[maker];
@@ -324,6 +327,19 @@ impl Evidence<'_> {
         }
         inputs.known.dedup();
         Ok(inputs)
+    }
+
+    /// A search's summary only lists results, so its bytes may be new though they are not.
+    fn sums_up_earlier_trials(&self, task: TaskId, freeze: Digest) -> Result<bool> {
+        let task = &self.plan.tasks[task].task;
+        for trial in
+            task.after.iter().filter(|_| task.is_summary()).flat_map(|group| &self.plan.groups[*group])
+        {
+            if !self.view.index.follows(self.receipt(*trial)?.ledger, freeze) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// By inputs alone: to come `after` a task that read a holdout is not to have read it.

@@ -5,7 +5,7 @@ use super::disclosures::{Disclosures, HoldoutUse, Registration};
 use super::record::Seen;
 use super::registration::{Evidence, Freeze, HeldClaim, Memory, Registered, dropped_seals};
 use crate::ledger::{Claim, Definer, LedgerIndex, definition_digest};
-use crate::plan::{Layout, Origin};
+use crate::plan::{Layout, Origin, Task};
 use crate::{Error, Result};
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
@@ -101,6 +101,9 @@ impl Voucher {
         let stated: HashSet<&Seen> = record.seen.iter().collect();
         let mut derived = register(seal, freeze.as_ref(), &mut |question| Ok(stated.contains(question)))?;
         derived.disclosures.unkeyed = unkeyed(seal);
+        for (derived, stated) in derived.disclosures.searches.iter_mut().zip(&record.disclosures.searches) {
+            derived.other_results = stated.other_results;
+        }
         let [ours, theirs] =
             [&derived.disclosures, &record.disclosures].map(|disclosures| json!(disclosures));
         let mut fields =
@@ -202,6 +205,7 @@ pub(super) fn check_format_1(seal: &Seal, notes: &mut Vec<String>) -> Result<()>
             && (holdout.uses == 0 || seal.record.definition.is_some_and(|own| openers.contains(&own)))
     };
     let Disclosures { post_hoc_findings, dropped_findings, dropped_seals, varied_probes, .. } = stated;
+    let is_tried = |task: &Task| task.may_fail || task.trial.is_some() || task.is_summary();
     let checks = [
         (seal.record.registration == registration, "its registration"),
         (stated.preregistered.iter().all(|gate| most.preregistered.contains(gate)), "`preregistered`"),
@@ -213,6 +217,8 @@ pub(super) fn check_format_1(seal: &Seal, notes: &mut Vec<String>) -> Result<()>
         (stated.preregistered.iter().all_unique(), "`preregistered`"),
         (stated.unkeyed.is_empty() && unkeyed(seal).is_empty(), "`unkeyed`"),
         (seal.plan.tasks.iter().all(|sealed| sealed.task.environment.is_none()), "its environments"),
+        (stated.failures.is_empty() && stated.searches.is_empty(), "what was tried"),
+        (!seal.plan.tasks.iter().any(|sealed| is_tried(&sealed.task)), "what was tried"),
         (
             [post_hoc_findings, dropped_findings, dropped_seals, varied_probes]
                 .iter()

@@ -351,7 +351,7 @@ impl Executor for Slurm {
     }
 
     fn offer(&mut self, number: TaskId, job: &Arc<Job>) -> Result<Offer> {
-        if job.task.is_seal() {
+        if job.task.is_seal() || job.task.is_summary() {
             return self.local.offer(number, job);
         }
         self.unsent.push(Ticket { number, job: job.clone(), retries: job.task.retries });
