@@ -3,6 +3,7 @@
 The packages are made here. Each has 40 wheels in the lock, as a compiled package has on PyPI.
 """
 
+import base64
 import hashlib
 import os
 import tempfile
@@ -26,11 +27,19 @@ def publish(index: Path, name: str) -> None:
     links = []
     for tag in TAGS:
         wheel = index / name / f"{name}-1.0-{tag}.whl"
+        info = f"{name}-1.0.dist-info"
+        files = {
+            f"{name}.py": "",
+            f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n",
+            f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
+        }
         with zipfile.ZipFile(wheel, "w") as archive:
-            archive.writestr(f"{name}.py", "")
-            archive.writestr(f"{name}-1.0.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
-            archive.writestr(f"{name}-1.0.dist-info/WHEEL", f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n")
-            archive.writestr(f"{name}-1.0.dist-info/RECORD", "")
+            record = f"{info}/RECORD,,\n"
+            for path, text in files.items():
+                archive.writestr(path, text)
+                digest = base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).decode().rstrip("=")
+                record += f"{path},sha256={digest},{len(text)}\n"
+            archive.writestr(f"{info}/RECORD", record)
         links.append(f'<a href="{wheel.name}#sha256={hashlib.sha256(wheel.read_bytes()).hexdigest()}"></a>')
     (index / name / "index.html").write_text("\n".join(links))
 

@@ -104,9 +104,13 @@ pub fn verified(seal: &Verified) -> String {
         let grades: Vec<String> =
             task.outputs.iter().map(|(name, grade)| format!("{name} {}", word(grade))).collect();
         text += &format!("{}: {}\n", one_line(&task.name), one_line(&grades.join(", ")));
-        text += &lines(task.not_replayed.iter().chain(&task.differences).chain(&task.notes), |detail| {
-            format!("  {detail}")
-        });
+        for detail in task.not_replayed.iter().chain(&task.differences).chain(&task.notes) {
+            // The bar keeps a line of a log from passing for one of ours.
+            text += &lines(detail.lines().enumerate(), |(number, line)| match number {
+                0 => format!("  {line}"),
+                _ => format!("  │ {line}"),
+            });
+        }
     }
     let grades = seal.tasks.iter().flat_map(|task| task.outputs.values().copied());
     let trusted = if grades.clone().any(|grade| grade == Grade::Unchecked) {

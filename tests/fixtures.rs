@@ -89,3 +89,20 @@ fn a_store_and_a_bundle_of_format_2_verify_and_the_seal_keeps_its_id() {
             .says("`late` is post hoc");
     }
 }
+
+/// `py` is a uv.lock over a folder of wheels, whose markers turn on Python's patch release. `old` is a requirements file.
+#[test]
+fn a_bundle_with_environments_checks_and_checks_out_with_no_tool() {
+    let project = Project::empty();
+    let bundle = repository().join("tests/fixtures/environments.tar");
+    let pipe = |arguments: &str| {
+        project.sh(&format!("cp '{}' $OUTSIDE/b.tar; PATH= {PIPE} {arguments}", bundle.display()))
+    };
+    pipe("verify $OUTSIDE/b.tar --no-replay").ok();
+    pipe("checkout $OUTSIDE/b.tar copy").ok();
+    let check = || pipe("check copy/p.toml --seal $OUTSIDE/b.tar");
+    check().ok().says("pass");
+    project.edit("copy/r.txt", "lib==1.0", "lib==2.0");
+    check().exits(6).says("lib: 1.0.0 → 2.0.0");
+    project.sh("grep -a :// $OUTSIDE/b.tar").exits(1);
+}

@@ -64,6 +64,7 @@ fn one_of_a_pixi_locks_environments_is_built_and_travels() {
     lock();
     project.sh("PIPE_ISOLATION=landlock pipe run p.toml").ok();
     assert!(output(&project).starts_with("jq-1.8"));
+    project.pipe("fsck").ok();
     assert_travels(&project);
 }
 
@@ -82,4 +83,31 @@ fn pixi_installs_from_pypi_and_leaves_the_projects_own_package_out() {
     project.ran("");
     assert_eq!(output(&project), "1.16.0");
     project.pipe("show s").ok().says("CPython 3.12.");
+    project.sh(&format!("pipe fsck; test -z \"$(find {ENVIRONMENTS} -type f -links +1)\"")).ok();
+}
+
+#[test]
+#[ignore = "needs pixi and conda-forge"]
+fn pixis_activation_scripts_run_in_the_task_and_a_failure_shows() {
+    let project = project("pixi = 'pixi.lock'", "echo $RATE $AFTER $OWN");
+    project.write(
+        "pixi.toml",
+        "[workspace]\nchannels = ['conda-forge']\nplatforms = ['linux-64']\n[dependencies]\njq = '*'\n\
+        [activation]\nscripts = ['set up/first.sh']\nenv.AFTER = 'after-$RATE'\n",
+    );
+    project.write("set up/first.sh", ". \"$PIXI_PROJECT_ROOT/more.sh\"\nexport OWN=script\n");
+    project.write("more.sh", "export RATE=1\n");
+    project.sh("pixi lock; pipe run p.toml").exits(1).says("the activation script set up/first.sh failed");
+    project.edit(
+        "p.toml",
+        "[stage.s]",
+        "[stage.s]\nfiles = ['more.sh']\nenv.OWN = 'stage'\nprobes = ['echo $RATE']",
+    );
+    for (rate, isolation) in [(1, "namespaces"), (2, "landlock")] {
+        project.write("more.sh", &format!("export RATE={rate}\n"));
+        project.sh(&format!("PIPE_ISOLATION={isolation} pipe run p.toml")).ok();
+        assert_eq!(output(&project), format!("{rate} after-{rate} stage"));
+    }
+    assert_eq!(built(&project, ENVIRONMENTS), 1);
+    assert_travels(&project);
 }

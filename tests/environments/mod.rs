@@ -1,6 +1,9 @@
 //! Environments, built by the real tools. The tests make their own lock files, since those name hosts.
 
+mod archives;
+mod behind;
 mod conda;
+mod edits;
 mod images;
 mod undeclared;
 mod uv;
@@ -8,6 +11,10 @@ mod uv;
 pub use uv::locked;
 
 use crate::project::*;
+
+const IMPORT: &str = "python -c 'import lib; print(lib.VERSION)'";
+const ENVIRONMENTS: &str = ".pipe/cache/environments";
+const EXPLICIT: &str = "@EXPLICIT\nhttps://channel.example/noarch/a-1-0.conda\n";
 
 /// A task that writes what `command` prints, and a seal on it. `declaration` is the environment's table.
 fn project(declaration: &str, command: &str) -> Project {
@@ -84,6 +91,8 @@ fn a_declaration_that_cannot_serve_stops_before_any_task() {
         ("conda = 'explicit.txt'", "needs micromamba"),
         ("image = 'registry.example/tool:v1'", "skopeo inspect"),
         ("image = 'tool.sif'", "tool.sif"),
+        ("image = 'junk.sif'", "junk.sif is no Apptainer image"),
+        ("image = 'short.sif'", "short.sif is cut short"),
         (&format!("image = 'registry.example/tool@sha256:{digest}'"), "needs apptainer"),
         ("uv = 'uv.lock'\nconda = 'explicit.txt'", "exactly one of"),
         ("", "exactly one of"),
@@ -95,14 +104,16 @@ fn a_declaration_that_cannot_serve_stops_before_any_task() {
             "[stage.first]\nenvironment = false\nrun = ': > $OUTSIDE/ran'\n[stage.s]",
         );
         project
+            .write("junk.sif", "junk\n")
+            .write("short.sif", &format!("{:32}{:96}", "", "SIF_MAGIC"))
             .write("loose.txt", "numpy>=2\n")
             .write("pinned.txt", "numpy==2.1.0\n")
-            .write("explicit.txt", "@EXPLICIT\n");
+            .write("explicit.txt", EXPLICIT);
         without_tools(&project, "run p.toml").exits(2).says(message);
         assert!(!project.has("../outside/ran"), "{declaration}");
     }
     let project = project("conda = 'explicit.txt'", "true");
-    project.write("explicit.txt", "@EXPLICIT\n");
+    project.write("explicit.txt", EXPLICIT);
     project
         .edit("p.toml", "environment = 'e'", "environment = 'ee'")
         .pipe("status p.toml")

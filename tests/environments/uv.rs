@@ -2,9 +2,6 @@
 
 use super::*;
 
-const IMPORT: &str = "python -c 'import lib; print(lib.VERSION)'";
-const ENVIRONMENTS: &str = ".pipe/cache/environments";
-
 /// A locked project that needs `lib` 1.0, and its index.
 pub fn locked(command: &str) -> (Project, Running) {
     let project = project("uv = 'uv.lock'", command);
@@ -70,7 +67,7 @@ fn requirements_are_pinned_to_the_last_package() {
     project.sh(compile).ok();
     project.ran("");
     assert_eq!(output(&project), "1.0");
-    project.sh("sed -i '/# via/d' r.txt").ok();
+    project.sh("sed -i '/# via/d; s/==1.0/==1/' r.txt").ok();
     assert!(project.ran("").is_empty());
     project.edit("pyproject.toml", "==1.0", "==2.0").sh(compile).ok();
     project.ran("");
@@ -118,8 +115,6 @@ fn a_task_can_change_no_environment_wherever_it_lies() {
             .ok();
         assert_eq!(output(&project), "1.0", "{isolation} {place}");
     }
-    // What is changed from outside is noticed, and built again.
-    project.sh(&format!("pipe verify; rm -r {ENVIRONMENTS}/*/env/lib/*/*/lib[-.]*; pipe verify")).ok();
 }
 
 #[test]
@@ -172,6 +167,9 @@ fn a_build_is_whole_or_absent() {
         grades.contains(&"not_replayed".to_owned()) && !grades.contains(&"different".to_owned()),
         "{grades:?}"
     );
+    let said = project.pipe("verify --store $OUTSIDE/a").out;
+    assert!(said.lines().any(|line| line.starts_with("  │ ") && line.contains("404")), "{said}");
+    assert!(!said.contains("\\n"), "{said}");
 }
 
 #[test]
@@ -210,4 +208,67 @@ fn on_slurm_the_driver_builds() {
     project.sh("chmod +x $OUTSIDE/bin/uv; REAL=$(which uv) PATH=$OUTSIDE/bin:$PATH pipe run p.toml --executor slurm").ok();
     assert_eq!(output(&project), "1.0");
     assert_eq!(project.sh("sort -u $OUTSIDE/calls").out, "job none\n");
+}
+
+#[test]
+#[ignore = "needs uv"]
+fn the_patch_release_counts_where_it_is_asked_for_or_decides_a_package() {
+    let (project, _index) =
+        locked("python -c 'import lib, platform; print(lib.VERSION, platform.python_version())'");
+    project
+        .edit("p.toml", "uv = 'uv.lock'", "requirements = 'r.txt'")
+        .write("r.txt", "base==1.0\nlib==1.0\n")
+        .ran("");
+    let release = output(&project).split_once(' ').unwrap().1.to_owned();
+    let minor = release.rsplit_once('.').unwrap().0;
+    let list = |operator: &str, other: &str| {
+        let marked =
+            |version, operator| format!("lib=={version}; python_full_version {operator} '{release}'\n");
+        project.write("r.txt", &format!("base==1.0\n{}{}", marked("1.0", operator), marked("2.0", other)))
+    };
+    assert!(list("==", "!=").ran("").is_empty());
+    list("!=", "==").ran("");
+    assert_eq!(output(&project), format!("2.0 {release}"));
+    project.edit("p.toml", "'r.txt'", &format!("'r.txt'\npython = '{minor}'"));
+    assert!(
+        project.sh("rm -r .pipe/cache; pipe run p.toml --json").ok().tasks("ran").iter().all(|it| it != "s")
+    );
+    without_tools(&project, "run p.toml").ok();
+    assert_travels(&project);
+
+    // No such release exists, so the environment of its minor version must not serve.
+    project.write("r.txt", "base==1.0\nlib==1.0\n").edit(
+        "p.toml",
+        &format!("'{minor}'"),
+        &format!("'{minor}.39'"),
+    );
+    project.pipe("status p.toml").ok().says(&format!("python: {minor} → {minor}.39"));
+    project.sh("UV_PYTHON_DOWNLOADS=never pipe run p.toml").exits(1).says("uv failed");
+}
+
+#[test]
+#[ignore = "needs uv"]
+fn a_pin_must_name_the_label_of_the_build_that_it_gets() {
+    let (project, _index) = locked("python -c 'import labelled; print(labelled.VERSION)'");
+    project.edit("p.toml", "uv = 'uv.lock'", "requirements = 'r.txt'").write("r.txt", "labelled==1.0\n");
+    project.pipe("run p.toml").exits(2).says("write labelled==1.0+cpu");
+    project.write("r.txt", "labelled==1.0+cpu\n").ran("");
+    assert_eq!(output(&project), "1.0+cpu");
+}
+
+#[test]
+#[ignore = "needs uv"]
+fn the_users_other_environments_stay_out_but_uv_is_still_found() {
+    let (project, _index) =
+        locked(&format!("(leak || echo absent; echo ${{LD_LIBRARY_PATH-}}; plain; uv run {IMPORT})"));
+    project.edit("p.toml", "[stage.s]", "[stage.s]\nprobes = ['! command -v leak']");
+    for (folder, mark) in [("venv", "pyvenv.cfg"), ("conda", "conda-meta/history")] {
+        project.write(&format!("../outside/{folder}/{mark}"), "");
+        project.write(&format!("../outside/{folder}/bin/leak"), "#!/bin/sh\necho leaked\n");
+    }
+    project.write("../outside/bin/plain", "#!/bin/sh\necho plain\n");
+    let run = "chmod +x $OUTSIDE/bin/* $OUTSIDE/*/bin/*; ln -s $(which uv) $OUTSIDE/conda/bin
+        PATH=$OUTSIDE/venv/bin:$OUTSIDE/conda/bin:$OUTSIDE/bin:$PATH LD_LIBRARY_PATH=$OUTSIDE/conda/lib/x:/opt/lib pipe run p.toml";
+    project.sh(run).ok();
+    assert_eq!(output(&project), "absent\n/opt/lib\nplain\n1.0");
 }

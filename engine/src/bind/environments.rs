@@ -1,7 +1,7 @@
 //! Resolving each task's environment for this machine, or for the one that a seal states.
 
 use super::Files;
-use crate::environment::{Built, Cache, Environment, Machine, Recipe};
+use crate::environment::{Built, Cache, Environment, Machine, Recipe, Scrutiny, Survey};
 use crate::plan::Layout;
 use crate::{Error, Result};
 use foldhash::HashMap;
@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 pub(crate) struct Environments {
     pub cache: Cache,
+    survey: Survey,
     may_build: bool,
     /// By name.
     resolved: BTreeMap<String, Arc<Environment>>,
@@ -36,6 +37,7 @@ impl Environments {
     pub fn new(layout: &Layout, store: Arc<Store>) -> Self {
         Self {
             may_build: store.access() == Access::Write,
+            survey: Survey::new(&layout.project, store.clone()),
             cache: Cache::new(&layout.project, store),
             resolved: BTreeMap::new(),
             built: HashMap::default(),
@@ -48,11 +50,14 @@ impl Environments {
         if let Some(known) = self.resolved.get(&recipe.name) {
             return Ok(known.clone());
         }
-        let machine = match &self.stated {
-            Some(stated) => recipe.machine_like(stated.get(&recipe.name).or(stated.values().next())),
-            None => self.cache.machine(recipe)?,
-        };
-        let environment = Arc::new(recipe.resolve(machine, image)?);
+        let environment = Arc::new(match &self.stated {
+            Some(stated) => self.survey.resolve_like(
+                recipe,
+                stated.get(&recipe.name).or(stated.values().next()),
+                image,
+            )?,
+            None => self.survey.resolve(recipe, image)?,
+        });
         self.resolved.insert(recipe.name.clone(), environment.clone());
         Ok(environment)
     }
@@ -66,7 +71,7 @@ impl Environments {
     pub fn built(&mut self, environment: &Environment) -> Result<Option<Arc<Built>>> {
         if !self.built.contains_key(&environment.name) {
             let built = match self.may_build {
-                true => Some(self.cache.ready(environment)?),
+                true => Some(self.cache.ready(environment, Scrutiny::Stamp)?),
                 false => self.cache.find(environment).map(Arc::new),
             };
             self.built.extend(built.map(|built| (environment.name.clone(), built)));

@@ -75,6 +75,7 @@ pub(crate) fn run(
             if let Some((environment, built)) = within {
                 let real = environment.top(&task.folder, folder);
                 built.activate(environment, &Top { seen: real.clone(), real }, &task.env, &mut variables);
+                built.wrap(&task.env, &mut launch.arguments);
             }
             launch.environment = variables.into_iter().collect();
             None

@@ -2,9 +2,10 @@
 
 use super::install::Build;
 use super::recipe::Lock;
-use super::{Built, Environment, Kind, installed};
-use crate::Result;
+use super::{Built, Environment, Kind, installed, outsiders};
+use crate::{Error, Result};
 use pipe_store::AtPath;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
@@ -20,27 +21,52 @@ const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 const CONDA_HOOK: &str = r#"export CONDA_PREFIX=$1 PATH=$1/bin:$PATH
 for script in "$1"/etc/conda/activate.d/*.sh; do if [ -f "$script" ]; then . "$script"; fi; done"#;
-const PIXI_HOOK: &str = r#"hook=$("$2" shell-hook --shell bash --frozen --no-install "--environment=$3") || exit
-eval "$hook""#;
+const PIXI_HOOK: &str = r#""$0" shell-hook --shell bash --frozen --no-install "--environment=$1" > "$2""#;
+/// Starts [`Activation::script`]. A probe of a replay has no project, and takes the build's copies.
+const IN_TASK: &str = r#"pipe_folder=$PWD
+set --
+pipe_find() {
+    pipe_script=$1 pipe_file=$PIXI_PROJECT_ROOT/$1
+    if [ ! -f "$pipe_file" ]; then pipe_file=$pipe_copies/$1; fi
+}
+trap 'echo "pipe: the activation script $pipe_script failed. Is all that it reads among the files?" >&2; exit 1' EXIT
+if [ -d "$PIXI_PROJECT_ROOT" ]; then cd "$PIXI_PROJECT_ROOT"; fi
+set -e"#;
 
-/// The variables that a conda environment's own scripts set. They run once, here, so that no task waits for
-/// them, and with none of the user's variables, which no key covers.
-pub(super) fn capture(build: &Build, prefix: &Path) -> Result<BTreeMap<String, String>> {
+/// What a conda environment's activation does.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Activation {
+    /// What is set before any script of the project's own.
+    variables: BTreeMap<String, String>,
+    /// From the first such script on. It runs in each task, since those may read the task's `files`.
+    script: String,
+    /// The paths of those scripts, from the lock's folder.
+    scripts: Vec<String>,
+}
+
+/// The packages' own scripts run once, here, so that no task waits for them, and with none of the user's
+/// variables, which no key covers.
+pub(super) fn capture(build: &Build, prefix: &Path) -> Result<Activation> {
     let dump = build.folder.join("variables");
-    let (hook, folder, name) = match &build.plan.recipe.lock {
-        Lock::Pixi(lock) => (PIXI_HOOK, build.folder.join(PIXI_PROJECT), lock.name.as_str()),
-        _ => (CONDA_HOOK, build.folder.to_owned(), ""),
+    let bash = |script: &str, folder: &Path| {
+        let mut call = build.command(Path::new("bash"), folder);
+        call.variables.retain(|name, _| name == "HOME");
+        call.env("PATH", SYSTEM_PATH).args(["-c", script])
     };
-    let mut call = build.command(Path::new("bash"), &folder);
-    call.variables.retain(|name, _| name == "HOME");
-    let script = format!("readonly pipe_dump=$4\n{hook}\n/usr/bin/env -0 > \"$pipe_dump\"");
-    call.env("PATH", SYSTEM_PATH)
-        .args(["-c", &script, "activate"])
-        .arg(prefix)
-        .arg(&build.tool)
-        .arg(name)
-        .arg(&dump)
-        .run()?;
+    let (mut activation, mut folder) = (Activation::default(), build.folder.to_owned());
+    let mut hook = CONDA_HOOK.to_owned();
+    if let Lock::Pixi(lock) = &build.plan.recipe.lock {
+        folder.push(PIXI_PROJECT);
+        bash(PIXI_HOOK, &folder).arg(&build.tool).arg(&lock.name).arg(&dump).run()?;
+        activation.scripts = lock.scripts().filter_map(crate::paths::inner).collect();
+        hook = activation.take_own_part(&fs::read_to_string(&dump).at("read", &dump)?, &folder);
+        pipe_store::remove(&dump)?;
+    }
+    let script = format!("readonly pipe_dump=$2\n{hook}\n/usr/bin/env -0 > \"$pipe_dump\"");
+    bash(&script, &folder).arg("activate").arg(prefix).arg(&dump).run()?;
+    if !dump.exists() {
+        return Err(Error::failure("a package's activation script ended the shell"));
+    }
 
     let mut variables = BTreeMap::new();
     for file in installed::entries(&prefix.join("etc/conda/env_vars.d")) {
@@ -58,7 +84,30 @@ pub(super) fn capture(build: &Build, prefix: &Path) -> Result<BTreeMap<String, S
         }
     }
     pipe_store::remove(&dump)?;
-    Ok(variables)
+    Ok(Activation { variables, ..activation })
+}
+
+impl Activation {
+    /// Keeps pixi's hook from the project's first script on, and gives what comes before.
+    fn take_own_part(&mut self, hook: &str, project: &Path) -> String {
+        let mut before = String::new();
+        for line in hook.lines() {
+            let sourced =
+                line.strip_prefix(". ").and_then(shlex::split).and_then(|words| words.into_iter().next());
+            let is_sourced =
+                |script: &&String| sourced.as_ref().is_some_and(|it| project.join(script) == Path::new(it));
+            match self.scripts.iter().find(is_sourced) {
+                Some(script) => self.script += &format!("pipe_find {}; . \"$pipe_file\"\n", quote(script)),
+                None if self.script.is_empty() => before += &format!("{line}\n"),
+                None => self.script += &format!("{line}\n"),
+            }
+        }
+        before
+    }
+}
+
+fn quote(text: &str) -> String {
+    shlex::try_quote(text).unwrap_or_default().into_owned()
 }
 
 pub(super) fn prepend(variables: &mut Variables, name: &str, front: OsString) {
@@ -85,10 +134,10 @@ impl Built {
         env: &[(String, String)],
         variables: &mut Variables,
     ) {
-        variables.retain(|name, _| name != "VIRTUAL_ENV" && name != "CONDA_PREFIX");
+        outsiders::remove(&self.folder, env, variables);
         prepend(variables, "PATH", self.prefix.join("bin").into());
         let mut own: BTreeMap<&str, OsString> = BTreeMap::new();
-        for (name, value) in &self.variables {
+        for (name, value) in &self.activation.variables {
             own.insert(name, self.moved(value, &top.seen).into());
         }
         let folders = environment.locals.iter().flat_map(|local| local.import_folders(&top.real));
@@ -113,7 +162,7 @@ impl Built {
             Kind::Pixi => {
                 own.extend(["PIXI_FROZEN", "PIXI_NO_INSTALL"].map(|name| (name, "true".into())));
                 own.insert("PIXI_IN_SHELL", "1".into());
-                own.insert("PIXI_PROJECT_ROOT", top.seen.clone().into());
+                own.insert("PIXI_PROJECT_ROOT", crate::paths::normalise(&top.seen).into());
                 own.insert("PIXI_PROJECT_MANIFEST", top.seen.join(pixi_manifest(&top.real)).into());
             }
             Kind::Conda | Kind::Image => {}
@@ -125,6 +174,22 @@ impl Built {
                 variables.insert(name.into(), value);
             }
         }
+    }
+
+    /// Has a command start with the project's own activation scripts. The stage's `env` holds after them too.
+    pub fn wrap(&self, env: &[(String, String)], command: &mut Vec<OsString>) {
+        if self.activation.script.is_empty() {
+            return;
+        }
+        let copies = quote(&self.folder.join(PIXI_PROJECT).to_string_lossy());
+        let mut script = format!("pipe_copies={copies} pipe_command=(\"$@\")\n{IN_TASK}\n");
+        script += &self.activation.script;
+        script += "set +e; trap - EXIT; cd \"$pipe_folder\"\n";
+        for (name, value) in env.iter().filter(|(name, _)| name != "PATH" && name != "LD_LIBRARY_PATH") {
+            script += &format!("export {}\n", quote(&format!("{name}={value}")));
+        }
+        script += "exec \"${pipe_command[@]}\"";
+        command.splice(..0, ["bash", "-c", &script, "activate"].map(OsString::from));
     }
 
     /// pixi's activation names the project's folder, which it took to be the build's.
@@ -155,6 +220,14 @@ impl Built {
                 fs::write(&path, text).at("write", &path)?;
                 made.push(path);
             }
+        }
+        for script in
+            self.activation.scripts.iter().filter(|script| top.join(script).symlink_metadata().is_err())
+        {
+            let (path, copy) = (top.join(script), self.folder.join(PIXI_PROJECT).join(script));
+            let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
+            folder.and_then(|()| fs::copy(copy, &path)).at("write", &path)?;
+            made.push(path);
         }
         let folder = top.join(".pixi");
         pipe_store::remove(&folder)?;

@@ -9,19 +9,18 @@
 //! | `ID.lock`, `ID.log` | the builder's lock, and the output of its last command |
 //! | `ID.users/` | a file for each store that uses it, with that store's path |
 
-use super::container::Image;
+use super::activate::Activation;
+use super::container::{self, Image};
 use super::contents::{hash, installed_text};
 use super::install::Build;
-use super::recipe::minor;
-use super::tool::{self, Call};
-use super::{Environment, Machine, Recipe, installed};
+use super::inventory::{self, Scrutiny};
+use super::{Environment, installed, tool};
 use crate::linux::interrupt;
 use crate::paths::real;
 use crate::{Cause, Error, Project, Result};
 use foldhash::{HashMap, HashSet};
 use pipe_store::{Access, AtPath, Store, Tally, remove};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -39,15 +38,14 @@ pub(crate) struct Built {
     pub(super) prefix: PathBuf,
     /// Python's whole version.
     pub interpreter: Option<String>,
-    /// What its own activation sets.
-    pub(super) variables: BTreeMap<String, String>,
-    /// As they were installed, to notice a later change.
+    pub(super) activation: Activation,
+    /// As they were installed. A node of a cluster may see the record before it sees them.
     pub(super) packages: Vec<String>,
     pub image: Option<Image>,
 }
 
 impl Built {
-    /// `None` also where it has been moved or changed, or its Python has gone.
+    /// `None` also where it has been moved, or its Python or a package has gone.
     fn read(folder: &Path, environment: &Environment) -> Option<Self> {
         let built: Self = serde_json::from_slice(&fs::read(folder.join(RECORD)).ok()?).ok()?;
         let is_whole = match &built.image {
@@ -103,29 +101,39 @@ impl Cache {
         named_folder().filter(|folder| fs::create_dir_all(folder).is_ok())
     }
 
-    /// The environment, if it has been built.
+    /// The environment, if it has been built and is still as it was.
     pub fn find(&self, environment: &Environment) -> Option<Built> {
-        Built::read(&self.folder.join(id(environment)), environment)
+        self.intact(environment, Scrutiny::Stamp)
     }
 
-    /// Fails if it would have to be built, and its tool is missing.
-    pub fn check_tool(&self, environment: &Environment) -> Result<()> {
-        match self.find(environment) {
-            Some(_) => Ok(()),
-            None => tool(environment).map(drop).map_err(|error| about(environment, error)),
+    /// A Slurm job relies on the driver's look at the files.
+    fn intact(&self, environment: &Environment, scrutiny: Scrutiny) -> Option<Built> {
+        let folder = self.folder.join(id(environment));
+        let built = Built::read(&folder, environment)?;
+        (environment.plan.is_none() || inventory::change(&folder, scrutiny).is_none()).then_some(built)
+    }
+
+    /// Fails if it would have to be built, and its tool is missing or its `.sif` file is no image.
+    pub fn check_buildable(&self, environment: &Environment) -> Result<()> {
+        if Built::read(&self.folder.join(id(environment)), environment).is_some() {
+            return Ok(());
         }
+        let file = environment.plan.as_ref().and_then(|plan| plan.recipe.image_file(""));
+        let checked = file.map_or(Ok(()), |file| container::check_file(&self.project.join(&file), &file));
+        checked.and_then(|()| tool(environment).map(drop)).map_err(|error| about(environment, error))
     }
 
-    /// The environment, which is built now if need be.
-    pub fn ready(&self, environment: &Environment) -> Result<Arc<Built>> {
+    /// The environment, which is built now if need be. Only a command's first call looks at its files.
+    pub fn ready(&self, environment: &Environment, scrutiny: Scrutiny) -> Result<Arc<Built>> {
         let id = id(environment);
         let slot =
             self.slots.lock().unwrap_or_else(PoisonError::into_inner).entry(id.clone()).or_default().clone();
         let make = || {
             let folder = self.folder.join(&id);
             self.claim(&folder);
-            let built =
-                Built::read(&folder, environment).map_or_else(|| self.build(environment, &folder), Ok);
+            let built = self
+                .intact(environment, scrutiny)
+                .map_or_else(|| self.build(environment, &folder, scrutiny), Ok);
             built.map(Arc::new).map_err(|error| about(environment, error))
         };
         slot.get_or_init(make).clone()
@@ -145,7 +153,7 @@ impl Cache {
         }
     }
 
-    fn build(&self, environment: &Environment, folder: &Path) -> Result<Built> {
+    fn build(&self, environment: &Environment, folder: &Path, scrutiny: Scrutiny) -> Result<Built> {
         let Some(plan) = &environment.plan else {
             return Err(Error::failure(format!("this node cannot use it at {}", folder.display()))
                 .hint("the nodes must share that folder and its Python, and have the driver's platform"));
@@ -154,7 +162,12 @@ impl Cache {
         fs::create_dir_all(&self.folder).at("create", &self.folder)?;
         let lock = wait_for_lock(folder, &environment.name)?;
         if let Some(built) = Built::read(folder, environment) {
-            return Ok(built);
+            match inventory::change(folder, scrutiny) {
+                Some(change) => {
+                    tracing::warn!("the environment `{}` is not as it was built: {change}", environment.name)
+                }
+                None => return Ok(built),
+            }
         }
         tracing::info!("building the environment `{}`", environment.name);
         // First, so that a removal that is cut short leaves nothing that looks whole.
@@ -163,37 +176,24 @@ impl Cache {
         fs::create_dir(folder).at("create", folder)?;
         let origin = crate::paths::normalise(&self.project.join(&plan.recipe.folder));
         let log = folder.with_extension("log");
-        let build = Build { environment, plan, folder, origin, store: &self.store, tool, log, lock: &lock };
+        let store = &self.store;
+        let build = Build { environment, plan, folder, origin, store, tool, log, lock: &lock, cache: None };
         let built = build.run().and_then(|built| finish(folder, &built).map(|()| built));
         built.inspect_err(|_| drop(remove(folder)))
     }
 
-    /// This machine, with the Python that a recipe asks for, or else the one that it first had.
-    pub fn machine(&self, recipe: &Recipe) -> Result<Machine> {
-        if !recipe.needs_python() || recipe.python.is_some() {
-            return Ok(Machine::here(recipe.python()));
+    /// Hashes each environment, and says how those that have changed did. With `discard`, they are built again
+    /// when next needed.
+    pub fn damage(&self, discard: bool) -> Vec<Error> {
+        let mut errors = Vec::new();
+        for folder in installed::entries(&self.folder).filter(|folder| folder.join(RECORD).exists()) {
+            // The record goes first when another run builds it again.
+            let change = inventory::change(&folder, Scrutiny::Bytes).filter(|_| folder.join(RECORD).exists());
+            let Some(change) = change else { continue };
+            errors.push(Error::damage(format!("the environment at {}: {change}", folder.display())));
+            errors.extend(discard.then(|| remove(&folder.join(RECORD)).err()).flatten().map(Error::from));
         }
-        if let Some(python) =
-            fs::read_to_string(self.python_note(recipe)).ok().filter(|python| recipe.allows_python(python))
-        {
-            return Ok(Machine::here(Some(python)));
-        }
-        let python = default_python(recipe).map_err(|error| error.about(recipe.subject()))?;
-        if self.store.access() == Access::Write {
-            self.remember_python(recipe, &python)?;
-        }
-        Ok(Machine::here(Some(python)))
-    }
-
-    fn python_note(&self, recipe: &Recipe) -> PathBuf {
-        self.store.root().join("cache/python").join(hash(&recipe.folder))
-    }
-
-    /// Makes this minor version the one that a recipe gets while it asks for none.
-    pub fn remember_python(&self, recipe: &Recipe, python: &str) -> Result<()> {
-        let (draft, note) = (self.store.temporary()?, self.python_note(recipe));
-        let made = fs::write(&draft, python).and_then(|()| note.parent().map_or(Ok(()), fs::create_dir_all));
-        Ok(made.and_then(|()| fs::rename(&draft, &note)).at("write", &note)?)
+        errors
     }
 
     /// Drops each environment whose part of a key is not among those `used` here, unless another store uses it.
@@ -286,6 +286,7 @@ fn finish(folder: &Path, built: &Built) -> Result<()> {
                 .at("protect", entry.path())?;
         }
     }
+    inventory::write(folder)?;
     let draft = folder.join("built.new");
     let write = || {
         fs::write(&draft, serde_json::to_vec(built)?)?;
@@ -293,24 +294,4 @@ fn finish(folder: &Path, built: &Built) -> Result<()> {
         fs::rename(&draft, folder.join(RECORD))
     };
     Ok(write().at("write in", folder)?)
-}
-
-/// The minor version that uv takes when only the lock limits it.
-fn default_python(recipe: &Recipe) -> Result<String> {
-    let uv = tool::find(recipe.kind, false)?;
-    let scratch = tempfile::tempdir().at("write in", &std::env::temp_dir())?;
-    let log = scratch.path().join("log");
-    let folder = scratch.path().to_owned();
-    let call = Call {
-        arguments: vec![uv.into()],
-        variables: tool::users_variables(),
-        folder,
-        log: &log,
-        lock: None,
-    };
-    let allowed = recipe.allowed_pythons();
-    let wanted = if allowed.is_empty() { "cpython@3".to_owned() } else { format!("cpython{allowed}") };
-    call.args(["venv", "--no-project", "--python", &wanted, "env"]).run()?;
-    let version = installed::python_version(&scratch.path().join("env"));
-    version.as_deref().map(minor).ok_or_else(|| Error::failure("uv did not say which Python it chose"))
 }

@@ -2,11 +2,12 @@
 
 use super::install::Build;
 use super::{Built, Variables, tool};
-use crate::Result;
 use crate::linux::Launch;
+use crate::{Error, Result};
 use pipe_store::AtPath;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
+use std::io::Read;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -69,6 +70,24 @@ fn built(build: &Build, runtime: Runtime, name: PathBuf) -> Built {
 
 pub(super) fn of_file(build: &Build) -> Built {
     built(build, Runtime::Apptainer, build.folder.join(FILE))
+}
+
+/// Fails unless the file has the header of an image, and is as long as that says. `name` is for the message.
+pub(super) fn check_file(path: &Path, name: &str) -> Result<()> {
+    let mut header = Vec::new();
+    let file = std::fs::File::open(path).at("read", path)?;
+    (&file).take(128).read_to_end(&mut header).at("read", path)?;
+    let number = |at: usize| Some(u64::from_le_bytes(header.get(at..at + 8)?.try_into().ok()?));
+    // The header ends with the offset and the size of the data.
+    let end = number(112).zip(number(120)).map(|(offset, size)| offset.saturating_add(size));
+    let why = match end.filter(|_| header[32..].starts_with(b"SIF_MAGIC")) {
+        Some(end) if end <= file.metadata().at("read", path)?.len() => return Ok(()),
+        Some(_) => "is cut short",
+        // Apptainer also runs a bare SquashFS.
+        None if header.starts_with(b"hsqs") => return Ok(()),
+        None => "is no Apptainer image",
+    };
+    Err(Error::usage(format!("{name} {why}")).hint("fetch it again, or make it with `apptainer build`"))
 }
 
 pub(super) fn pull(build: &Build, reference: &str) -> Result<Built> {

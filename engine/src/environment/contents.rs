@@ -1,8 +1,11 @@
 //! What an environment holds, and the text of it that joins a key.
 
+use super::archives::Place;
+use super::machine::minor;
 use super::python::Local;
 use super::{Kind, Machine, Recipe};
 use crate::paths::{normalise, way};
+use crate::{Error, Result};
 use itertools::Itertools;
 use pipe_store::{Digest, Node};
 use serde::{Deserialize, Serialize};
@@ -28,8 +31,8 @@ pub(super) struct Package {
     pub version: String,
     /// Hashes, a commit or a build's name. Never an address, which a mirror would change.
     pub identity: Vec<String>,
-    /// False where only some releases of this minor version of Python install it.
-    pub certain: bool,
+    /// The local files that it may be installed from.
+    pub places: Vec<Place>,
 }
 
 impl Package {
@@ -37,7 +40,7 @@ impl Package {
     pub const ANY_VERSION: &str = "*";
 
     pub fn new(format: Format, name: &str, version: &str, identity: Vec<String>) -> Self {
-        Self { format, name: name.to_owned(), version: version.to_owned(), identity, certain: true }
+        Self { format, name: name.to_owned(), version: version.to_owned(), identity, places: Vec::new() }
     }
 }
 
@@ -48,6 +51,8 @@ pub(super) struct Contents {
     pub locals: Vec<Local>,
     /// What else changes the packages or their activation, such as options for compiling them.
     pub settings: Vec<String>,
+    /// Whether the machine gives only Python's minor version, and its releases would not all get these packages.
+    pub turns_on_patch: bool,
 }
 
 impl Contents {
@@ -96,19 +101,28 @@ impl Environment {
     pub(super) fn new(
         recipe: Arc<Recipe>,
         machine: Machine,
-        contents: Contents,
+        mut contents: Contents,
         image: Option<Node>,
-    ) -> Self {
+    ) -> Result<Self> {
+        let packages = contents.packages.clone();
+        for (name, hashes) in &machine.archives {
+            let package =
+                contents.packages.iter_mut().find(|it| it.name == *name && it.is_unhashed_archive());
+            // A seal states the machine, and could state any.
+            let unknown = || Error::damage(format!("{}: no local file gives it {name}", recipe.subject()));
+            package.ok_or_else(unknown)?.identity.extend(hashes.iter().cloned());
+        }
         let mut lines = contents.lines();
-        lines.extend(machine.python.iter().map(|python| format!("python {python}")));
+        let python = recipe.python.clone().or(machine.python.as_deref().map(minor));
+        lines.extend(python.map(|python| format!("python {python}")));
         lines.extend(recipe.image_digest().map(|digest| format!("image {digest}")));
         lines.extend(image.map(|file| format!("image {}", file.digest)));
         let kind = recipe.kind;
         lines.push(format!("(kind) {}", kind.key()));
         let text = lines.into_iter().sorted().join("\n");
-        let Contents { packages, locals, .. } = contents;
         let (name, folder) = (recipe.name.clone(), recipe.folder.clone());
-        Self { name, kind, machine, folder, text, locals, image, plan: Some(BuildPlan { recipe, packages }) }
+        let plan = Some(BuildPlan { recipe, packages });
+        Ok(Self { name, kind, machine, folder, text, locals: contents.locals, image, plan })
     }
 
     /// Its part of the key of a task whose manifest lies in `folder`.

@@ -23,14 +23,15 @@ pub(super) fn site_packages(prefix: &Path) -> Vec<PathBuf> {
 pub(super) fn packages(prefix: &Path) -> Vec<Package> {
     let mut packages = Vec::new();
     for path in site_packages(prefix).iter().chain([&prefix.join("conda-meta")]).flat_map(|it| entries(it)) {
-        packages.extend(path.file_name().and_then(|name| package(name.to_str()?)));
+        packages.extend(package(&path));
     }
     packages.sort_by(|a, b| a.name.cmp(&b.name).then(a.version.cmp(&b.version)));
     packages
 }
 
-fn package(record: &str) -> Option<Package> {
-    let (stem, ending) = record.rsplit_once('.')?;
+/// The one whose record lies at a path.
+pub(super) fn package(record: &Path) -> Option<Package> {
+    let (stem, ending) = record.file_name()?.to_str()?.rsplit_once('.')?;
     if ending == "json" {
         let (name, version) = stem.rsplit_once('-')?.0.rsplit_once('-')?;
         return Some(Package::new(Format::Conda, name, version, Vec::new()));
@@ -76,7 +77,7 @@ pub(super) fn check(prefix: &Path, keyed: &[Package]) -> Result<()> {
     let format = if prefix.join("conda-meta").is_dir() { Format::Conda } else { Format::Python };
     let extra =
         found.iter().find(|found| found.format == format && !keyed.iter().any(|keyed| is(keyed, found)));
-    let missing = keyed.iter().find(|keyed| keyed.certain && !found.iter().any(|found| is(keyed, found)));
+    let missing = keyed.iter().find(|keyed| !found.iter().any(|found| is(keyed, found)));
     let why = match (extra, missing) {
         (Some(Package { name, version, .. }), _) => {
             format!("{name} {version} was installed, which the key lacks")
@@ -87,4 +88,18 @@ pub(super) fn check(prefix: &Path, keyed: &[Package]) -> Result<()> {
         (None, None) => return Ok(()),
     };
     Err(Error::failure(why).hint("look for a setting of the tool's that changes what it installs"))
+}
+
+/// `torch==2.1.0` is met by `2.1.0+cpu` and by `2.1.0+cu121`, as the index pleases, and they would share a key.
+pub(super) fn check_labels(prefix: &Path, pinned: &[Package]) -> Result<()> {
+    for Package { name, version, .. } in packages(prefix).iter().filter(|found| found.version.contains('+')) {
+        let is_loose = |pin: &Package| pin.version != Package::ANY_VERSION && !pin.version.contains('+');
+        if pinned.iter().any(|pin| pin.name == *name && is_loose(pin)) {
+            return Err(Error::usage(format!(
+                "{name} is not pinned to one build: its pin installed {version}"
+            ))
+            .hint(format!("write {name}=={version}")));
+        }
+    }
+    Ok(())
 }

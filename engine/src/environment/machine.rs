@@ -1,5 +1,6 @@
 //! What an environment takes from the machine that it is for.
 
+use super::archives::Archives;
 use serde::{Deserialize, Serialize};
 
 /// Seals state this, so that their keys can be derived anywhere.
@@ -8,14 +9,22 @@ use serde::{Deserialize, Serialize};
 pub(crate) struct Machine {
     /// As in `linux-x86_64`.
     pub platform: String,
-    /// The minor version, as in `3.12`, where the lock does not hold Python itself.
+    /// Where the lock does not hold Python itself. The minor version, as in `3.12`, unless the patch release is
+    /// asked for or decides a package.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub python: Option<String>,
+    #[serde(default, skip_serializing_if = "Archives::is_empty")]
+    pub archives: Archives,
+}
+
+pub(super) fn minor(version: &str) -> String {
+    version.split('.').take(2).collect::<Vec<_>>().join(".")
 }
 
 impl Machine {
     pub fn here(python: Option<String>) -> Self {
-        Self { platform: format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH), python }
+        let platform = format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH);
+        Self { platform, python, archives: Archives::new() }
     }
 
     pub(super) fn is_mac(&self) -> bool {
@@ -43,7 +52,7 @@ impl Machine {
             return true;
         };
         let minor = |text: &str| text.parse::<u32>().ok();
-        let ours = self.python.as_deref().and_then(|python| minor(python.strip_prefix("3.")?));
+        let ours = self.python.as_deref().and_then(|python| minor(python.split('.').nth(1)?));
         let fits_python = |tag: &str| match (tag.strip_prefix("py3"), tag.strip_prefix("cp3")) {
             (Some(since), _) => minor(since) <= ours,
             (_, Some(since)) if abi.contains("abi3") => minor(since) <= ours,
@@ -65,7 +74,8 @@ mod tests {
 
     #[test]
     fn only_wheels_for_this_python_and_processor_count() {
-        let machine = Machine { platform: "linux-x86_64".to_owned(), python: Some("3.11".to_owned()) };
+        let machine =
+            Machine { platform: "linux-x86_64".to_owned(), ..Machine::here(Some("3.11.2".to_owned())) };
         for (tags, fits) in [
             ("py2.py3-none-any", true),
             ("cp311-cp311-manylinux_2_17_x86_64.manylinux2014_x86_64", true),

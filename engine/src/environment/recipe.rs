@@ -2,12 +2,16 @@
 
 use super::contents::Contents;
 use super::lock::{Files, Reader, conda, pixi, requirements, uv};
+use super::machine::minor;
 use super::{Environment, Machine};
 use crate::{Error, Result};
 use pep440_rs::VersionSpecifiers;
 use pipe_store::Node;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
+
+/// More patch releases than any minor version of Python has had.
+pub(super) const PATCHES: std::ops::Range<u32> = 0..40;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Kind {
@@ -115,30 +119,26 @@ impl Recipe {
         matches!(self.kind, Kind::Uv | Kind::Requirements)
     }
 
-    /// The minor version that it asks for.
-    pub fn python(&self) -> Option<String> {
-        self.python.as_deref().map(minor)
-    }
-
     pub(super) fn allowed_pythons(&self) -> VersionSpecifiers {
         if let Lock::Uv(lock) = &self.lock { lock.pythons.clone() } else { VersionSpecifiers::empty() }
     }
 
-    /// Whether some release of a minor version will do.
-    pub(super) fn allows_python(&self, minor: &str) -> bool {
+    /// Whether the lock allows a whole version, or some release of a minor one.
+    pub(super) fn allows_python(&self, python: &str) -> bool {
         let allowed = self.allowed_pythons();
-        (0..50)
-            .any(|patch| format!("{minor}.{patch}").parse().is_ok_and(|version| allowed.contains(&version)))
+        let allows = |version: &str| version.parse().is_ok_and(|version| allowed.contains(&version));
+        match python == minor(python) {
+            true => PATCHES.into_iter().any(|patch| allows(&format!("{python}.{patch}"))),
+            false => allows(python),
+        }
     }
 
-    /// The machine of a seal, changed no more than this recipe demands. It asks no tool.
-    pub fn machine_like(&self, stated: Option<&Machine>) -> Machine {
-        let machine = stated.cloned().unwrap_or_else(|| Machine::here(None));
-        let others = (8..30).map(|minor| format!("3.{minor}"));
-        let mut choices =
-            machine.python.into_iter().chain(others).filter(|python| self.allows_python(python));
-        let python = self.python().or_else(|| choices.next()).filter(|_| self.needs_python());
-        Machine { python, platform: machine.platform }
+    fn asks_for(&self, python: &str) -> bool {
+        self.python.as_ref().is_none_or(|asked| asked == python || *asked == minor(python))
+    }
+
+    pub(super) fn accepts_python(&self, python: &str) -> bool {
+        self.asks_for(python) && self.allows_python(python)
     }
 
     /// The way to the `.sif` file from `folder`, which is from the project's.
@@ -153,8 +153,8 @@ impl Recipe {
 
     /// `image` is the content of [`Recipe::image_file`].
     pub fn resolve(self: &Arc<Self>, machine: Machine, image: Option<Node>) -> Result<Environment> {
-        let contents = self.select(&machine).map_err(|error| error.about(self.subject()))?;
-        Ok(Environment::new(self.clone(), machine, contents, image))
+        let contents = self.select(&machine)?;
+        Environment::new(self.clone(), machine, contents, image)
     }
 
     /// What a frozen definition holds of it, which is the same on every machine. The content of a `.sif` file
@@ -172,7 +172,7 @@ impl Recipe {
             self.name,
             way,
             self.kind.key(),
-            self.python(),
+            self.python,
             self.image_digest(),
             contents.lines()
         ]);
@@ -183,9 +183,13 @@ impl Recipe {
         format!("environment `{}`", self.name)
     }
 
-    fn select(&self, machine: &Machine) -> Result<Contents> {
+    pub(super) fn select(&self, machine: &Machine) -> Result<Contents> {
+        self.contents(machine).map_err(|error| error.about(self.subject()))
+    }
+
+    fn contents(&self, machine: &Machine) -> Result<Contents> {
         // A seal states the machine, and could state any.
-        let is_asked_for = self.python.is_none() || self.python() == machine.python;
+        let is_asked_for = machine.python.as_ref().is_none_or(|python| self.asks_for(python));
         if !is_asked_for || self.needs_python() != machine.python.is_some() {
             return Err(Error::damage("its Python is not the one that it asks for"));
         }
@@ -201,10 +205,6 @@ impl Recipe {
             Lock::Registry(_) | Lock::ImageFile(_) => Ok(Contents::default()),
         }
     }
-}
-
-pub(super) fn minor(version: &str) -> String {
-    version.split('.').take(2).collect::<Vec<_>>().join(".")
 }
 
 fn pinned_python(files: &mut Files) -> Result<Option<String>> {

@@ -2,7 +2,6 @@
 
 use super::installed::{self, entries, site_packages};
 use super::lock::{Files, uv};
-use super::recipe::minor;
 use super::{Declaration, Kind, Machine, Variables, tool};
 use crate::{Error, Result};
 use itertools::Itertools;
@@ -14,7 +13,7 @@ use std::path::{Path, PathBuf};
 pub(crate) const HOW_TO_DECLARE: &str = "to put packages in the key, add `[environment.py]` with uv = \"uv.lock\" \
      (or pixi, conda, requirements or image), and environment = \"py\" under `[defaults]`";
 
-fn is_environment(folder: &Path) -> bool {
+pub(super) fn is_environment(folder: &Path) -> bool {
     folder.join("pyvenv.cfg").exists() || folder.join("conda-meta").exists()
 }
 
@@ -142,8 +141,8 @@ fn check_in_step(folder: &Path, text: &str) -> Result<()> {
     let (target, groups, extras) = Default::default();
     let declaration = Declaration { kind: Kind::Uv, target, python: None, groups, extras, name: None };
     let lock = uv::Lock::read(&mut Files(&mut read), "uv.lock", &declaration)?;
-    let needed =
-        lock.select(&Machine::here(installed::python_version(&venv).as_deref().map(minor)))?.packages;
+    let python = installed::python_version(&venv).map(|version| version.split('.').take(3).join("."));
+    let needed = lock.select(&Machine::here(python))?.packages;
     let found = installed::packages(&venv);
     for package in &found {
         let mut locked = lock.versions().filter(|(name, _)| *name == package.name).peekable();
@@ -153,8 +152,7 @@ fn check_in_step(folder: &Path, text: &str) -> Result<()> {
             return Err(Error::failure(format!("it has {} {}", package.name, package.version)));
         }
     }
-    match needed.iter().find(|needed| needed.certain && !found.iter().any(|found| found.name == needed.name))
-    {
+    match needed.iter().find(|needed| !found.iter().any(|found| found.name == needed.name)) {
         Some(missing) => Err(Error::failure(format!("it lacks {}", missing.name))),
         None => Ok(()),
     }

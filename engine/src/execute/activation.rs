@@ -5,7 +5,7 @@ use super::world::World;
 use super::{Host, Job, Lease};
 use crate::environment::container::{Bind, Image, Inside};
 use crate::environment::undeclared::Visible;
-use crate::environment::{Built, Top};
+use crate::environment::{Built, Scrutiny, Top};
 use crate::plan::{Action, PRIVATE, Task};
 use crate::{Error, Result};
 use foldhash::HashMap;
@@ -21,7 +21,7 @@ impl Host {
     /// The job's environment, which is built now if need be.
     pub(super) fn built(&self, job: &Job) -> Result<Option<Arc<Built>>> {
         match (&job.environment, &job.task.environment) {
-            (Some(environment), _) => self.environments.ready(environment).map(Some),
+            (Some(environment), _) => self.environments.ready(environment, Scrutiny::Stamp).map(Some),
             (None, Some(name)) => Err(Error::failure(format!("the environment `{name}` was not resolved"))),
             (None, None) => Ok(None),
         }

@@ -150,6 +150,9 @@ fn prepare<'a>(
     variables.extend(environment::of_job(world.job, lease, host.replay));
     isolation.confine(host, world, launch, &mut variables)?;
     activation::activate(host, world, &mut variables)?;
+    if let Some(built) = &world.built {
+        built.wrap(&world.job.task.env, &mut launch.arguments);
+    }
     launch.environment = variables.into_iter().collect();
     Ok(None)
 }

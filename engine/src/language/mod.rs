@@ -54,7 +54,7 @@ impl ExprError {
 
 /// The hint for an unknown name: the one that was probably meant, else the first few that exist.
 pub(crate) fn suggest<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> String {
-    let known: Vec<S> = known.into_iter().collect();
+    let known: Vec<S> = known.into_iter().unique_by(|name| name.as_ref().to_owned()).collect();
     let lower: String = name.to_lowercase().chars().take(100).collect();
     let distance = |other: &&str| strsim::osa_distance(&lower, &other.to_lowercase());
     match known.iter().map(AsRef::as_ref).min_by_key(distance) {

@@ -373,7 +373,7 @@ impl Walk {
             };
             if let Some(environment) = environment.filter(|environment| seen.insert(environment.name.clone()))
             {
-                self.binder.environments.cache.check_tool(&environment).map_err(blame)?;
+                self.binder.environments.cache.check_buildable(&environment).map_err(blame)?;
             }
         }
         Ok(())

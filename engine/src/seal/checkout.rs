@@ -2,7 +2,7 @@
 
 use super::derive::Texts;
 use super::{Checker, Depth, Seal};
-use crate::environment::Cache;
+use crate::environment::Survey;
 use crate::language::Value;
 use crate::manifest::Params;
 use crate::paths::{escape, inner, join, normalise, way};
@@ -109,15 +109,13 @@ impl Project {
         seal.store.checkout(&tree, &copy, Placement::Copy)?;
         // A store marks the folder as a project, and remembers which Python a lock was first built with.
         let project = Self { store: copy.join(".pipe"), root: copy.clone(), remote: None, ..self.clone() };
-        let cache = Cache::new(&project, project.open(Access::Write)?);
+        let survey = Survey::new(&project, project.open(Access::Write)?);
         for (name, machine) in &seal.record.environments.machines {
-            if let Some((recipe, python)) = checked.recipes.get(name).zip(machine.python.as_ref())
-                && recipe.python().is_none()
-            {
-                cache.remember_python(recipe, python)?;
+            if let Some((recipe, python)) = checked.recipes.get(name).zip(machine.python.as_ref()) {
+                survey.remember_python(recipe, python)?;
             }
         }
-        drop(cache);
+        drop(survey);
         check_free()?;
         std::fs::rename(&copy, destination).at("write", destination)?;
         let words = shlex::try_join(writer.arguments.iter().map(String::as_str));

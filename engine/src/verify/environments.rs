@@ -2,7 +2,7 @@
 
 use crate::bind::image_among;
 use crate::bind::probe::{self, Probe};
-use crate::environment::{Built, Environment, Machine, Recipe};
+use crate::environment::{Built, Environment, Machine, Recipe, Scrutiny};
 use crate::execute::Host;
 use crate::plan::TaskId;
 use crate::seal::Seal;
@@ -45,15 +45,16 @@ impl<'a> Surroundings<'a> {
         self.rebuilt[name].clone().map(Some)
     }
 
-    /// For this platform, with the sealed Python.
+    /// For this platform, with the sealed Python and local packages.
     fn build(&self, name: &str, task: TaskId) -> Result<Rebuilt> {
         let sealed = &self.seal.plan.tasks[task];
         let (recipe, machine) =
             (self.recipes.get(name).zip(self.seal.record.environments.machines.get(name)))
                 .ok_or_else(|| Error::damage(format!("the seal lacks the environment `{name}`")))?;
         let image = image_among(recipe, &sealed.task.folder, &sealed.files)?;
-        let environment = Arc::new(recipe.resolve(Machine::here(machine.python.clone()), image)?);
-        Ok(Rebuilt { built: self.host.environments.ready(&environment)?, environment })
+        let machine = Machine { platform: Machine::here(None).platform, ..machine.clone() };
+        let environment = Arc::new(recipe.resolve(machine, image)?);
+        Ok(Rebuilt { built: self.host.environments.ready(&environment, Scrutiny::Bytes)?, environment })
     }
 
     /// How the platform and the probes differ from the seal's.

@@ -2,6 +2,7 @@
 
 use super::Files;
 use crate::environment::Machine;
+use crate::environment::archives::{Place, local_path};
 use crate::environment::contents::{Contents, Format, Package};
 use crate::{Error, Result};
 
@@ -9,15 +10,16 @@ const EXPORT: &str = "conda list --explicit --md5";
 
 #[derive(Debug)]
 pub(in crate::environment) struct List {
-    pub addresses: Vec<String>,
+    addresses: Vec<String>,
 }
 
 /// What a package's address says of it.
 pub(super) struct Archive<'a> {
-    platform: &'a str,
+    address: &'a str,
+    pub platform: &'a str,
     pub name: &'a str,
     pub version: &'a str,
-    build: &'a str,
+    pub build: &'a str,
     hash: &'a str,
 }
 
@@ -28,12 +30,15 @@ impl<'a> Archive<'a> {
         let file = steps.next()?;
         let mut pieces = file.strip_suffix(".conda").or(file.strip_suffix(".tar.bz2"))?.rsplitn(3, '-');
         let (build, version, name) = (pieces.next()?, pieces.next()?, pieces.next()?);
-        Some(Self { platform: steps.next()?, name, version, build, hash: hash.trim_start_matches("sha256:") })
+        let hash = hash.trim_start_matches("sha256:");
+        Some(Self { address, platform: steps.next()?, name, version, build, hash })
     }
 
     pub fn package(&self) -> Package {
         let version = self.version.replace("%21", "!").replace("%2B", "+");
-        Package::new(Format::Conda, self.name, &version, vec![self.build.to_owned(), self.hash.to_owned()])
+        let identity = vec![self.build.to_owned(), self.hash.to_owned()];
+        let places = local_path(self.address).map(Place::File).into_iter().collect();
+        Package { places, ..Package::new(Format::Conda, self.name, &version, identity) }
     }
 }
 
@@ -56,7 +61,23 @@ impl List {
             }
             addresses.push(line.to_owned());
         }
+        if addresses.is_empty() {
+            return Err(unusable(format!("{file} names no package")));
+        }
         Ok(Self { addresses })
+    }
+
+    /// The list to install from. A local file gets its hash, or the tool would reuse the one that it has cached.
+    pub fn text(&self, machine: &Machine) -> String {
+        let mut text = "@EXPLICIT\n".to_owned();
+        for address in &self.addresses {
+            let unhashed = Archive::parse(address).filter(|archive| archive.hash.is_empty());
+            text += &match unhashed.and_then(|archive| machine.archives.get(archive.name)?.first()) {
+                Some(hash) => format!("{address}#{hash}\n"),
+                None => format!("{address}\n"),
+            };
+        }
+        text
     }
 
     pub fn everywhere(&self) -> Contents {

@@ -1,18 +1,26 @@
 //! Reading each kind of lock file, as far as the packages that it selects. Nothing is resolved here.
 
+mod address;
 pub(super) mod conda;
+mod conda_version;
 pub(super) mod pixi;
 mod pixi_project;
+mod pixi_settings;
+mod pixi_wanted;
 pub(super) mod requirements;
 #[cfg(test)]
 mod tests;
 pub(super) mod uv;
 mod uv_project;
+mod uv_settings;
+mod uv_source;
 
+use crate::language::Value;
 use crate::manifest::{Field, Item};
 use crate::paths::{join, normalise};
 use crate::{Error, Result};
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 /// Gives the text at a path from the lock's folder, or `None` if there is no such file. A seal carries
 /// all that it gives.
@@ -23,6 +31,8 @@ pub(super) struct Files<'a>(pub Reader<'a>);
 impl Files<'_> {
     pub fn optional(&mut self, path: &str) -> Result<Option<String>> {
         let Some(text) = (self.0)(&normalise(Path::new(path)).to_string_lossy())? else { return Ok(None) };
+        // pip, uv and conda all take a lone CR for a line's end.
+        let text = if text.contains('\r') { text.replace('\r', "\n") } else { text };
         if let Some(line) = line_with_password(&text) {
             return Err(Error::usage(format!("{path}, line {line}: an address holds a password or token"))
                 .hint("seals carry this file; move the secret to ~/.netrc or to the tool's own settings"));
@@ -67,12 +77,41 @@ fn toml(path: &str, text: &str) -> Result<Item> {
     Item::parse(0, text).map_err(|error| Error::usage(format!("{path}, {}", error.with_line(text))))
 }
 
+/// A setting that is not known may be one that the lock was not made with. `name` is the table's.
+fn check_known(table: Option<&Item>, name: &str, known: &[&str]) -> Result<()> {
+    let fields = table.and_then(|table| table.fields().ok()).unwrap_or_default();
+    let Some(unknown) = fields.iter().find(|field| !known.contains(&&*field.name)) else { return Ok(()) };
+    let key = format!("{name}.{}", unknown.name);
+    Err(Error::usage(format!("cannot tell whether the lock was made with `{}`", key.trim_start_matches('.')))
+        .hint("this pipe does not know that setting; correct it, remove it, or upgrade pipe"))
+}
+
+/// The time that an `exclude-newer` names, unless it is a duration. A day ends in UTC.
+fn cutoff(text: &str) -> Option<SystemTime> {
+    let time = |text: &str| humantime::parse_rfc3339_weak(text).ok();
+    if let Some(start) = time(&format!("{text}T00:00:00")) {
+        return Some(start + Duration::from_secs(24 * 3600));
+    }
+    let Some((local, zone)) = text.rfind(['+', '-']).filter(|at| *at > 10).map(|at| text.split_at(at)) else {
+        return time(text);
+    };
+    let (hours, minutes) = zone[1..].split_once(':')?;
+    let offset = Duration::from_secs(
+        u64::from(hours.parse::<u8>().ok()?) * 3600 + u64::from(minutes.parse::<u8>().ok()?) * 60,
+    );
+    Some(if zone.starts_with('+') { time(local)? - offset } else { time(local)? + offset })
+}
+
 /// Reading other programs' TOML, by dotted paths. What is absent, or of another type, reads as empty.
 pub(super) trait Lookup {
     fn at(&self, path: &str) -> Option<&Item>;
 
     fn text_at(&self, path: &str) -> Option<&str> {
         self.at(path)?.raw().ok()
+    }
+
+    fn is_on(&self, path: &str) -> bool {
+        self.at(path).is_some_and(|item| item.literal() == Value::Bool(true))
     }
 
     fn list_at(&self, path: &str) -> &[Item] {

@@ -2,8 +2,10 @@
 
 use super::conda::Archive;
 use super::pixi_project::Project;
-use super::{Files, Lookup};
+use super::pixi_wanted::{self, Locked};
+use super::{Files, Lookup, pixi_settings};
 use crate::environment::Machine;
+use crate::environment::archives::{Place, local_path};
 use crate::environment::contents::{Contents, Format, Package};
 use crate::environment::python::{Local, normal_name};
 use crate::language::suggest;
@@ -19,8 +21,7 @@ pub(in crate::environment) struct Lock {
     pub files: BTreeMap<String, String>,
     pub manifest: &'static str,
     project: Project,
-    /// By platform.
-    selected: BTreeMap<String, Vec<Entry>>,
+    selection: Selection,
     entries: Vec<Entry>,
     /// By path, as the lock writes it.
     locals: BTreeMap<String, Local>,
@@ -35,22 +36,39 @@ struct Document {
     packages: Vec<Entry>,
 }
 
-#[derive(Deserialize)]
-struct Selection {
-    #[serde(default)]
+/// An environment, with the settings that it was locked under.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub(super) struct Selection {
+    pub channels: Vec<Address>,
+    pub indexes: Vec<String>,
+    pub find_links: Vec<Address>,
+    pub options: BTreeMap<String, serde_json::Value>,
+    /// By platform.
     packages: BTreeMap<String, Vec<Entry>>,
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct Address {
+    pub url: Option<String>,
+    pub path: Option<String>,
 }
 
 /// A package. Where an environment refers to one, it gives only the address.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Entry {
-    conda: Option<String>,
-    pypi: Option<String>,
+    pub conda: Option<String>,
+    pub pypi: Option<String>,
+    pub index: Option<String>,
     name: String,
     version: Option<String>,
-    sha256: Option<String>,
-    md5: Option<String>,
+    build_number: Option<u64>,
+    pub sha256: Option<String>,
+    pub md5: Option<String>,
+    pub license: Option<String>,
+    /// In milliseconds.
+    pub timestamp: Option<u64>,
     /// Its names on PyPI, as in `pkg:pypi/torch?source=…`.
     purls: Vec<String>,
     pub depends: Vec<String>,
@@ -70,6 +88,19 @@ impl Entry {
         self.pypi.as_deref().filter(|place| !place.contains("://") && !is_archive(place))
     }
 
+    /// Whether it is from a repository or an address of its own, and not from an index.
+    pub fn is_direct(&self) -> bool {
+        self.pypi
+            .as_ref()
+            .is_some_and(|address| address.starts_with("git+") || address.starts_with("direct+"))
+    }
+
+    /// The lock leaves out a number that the build's name ends in.
+    pub fn build_number(&self, build: &str) -> u64 {
+        let digits = build.rsplit(|c: char| !c.is_ascii_digit()).next();
+        self.build_number.or_else(|| digits?.parse().ok()).unwrap_or(0)
+    }
+
     fn package(&self) -> Result<Package> {
         let hash = self.sha256.clone().or_else(|| self.md5.clone());
         if let Some(address) = &self.pypi {
@@ -77,7 +108,11 @@ impl Entry {
             let place = || address.rsplit(['/', '?']).next().unwrap_or_default().to_owned();
             let version = self.version.as_deref().unwrap_or(Package::ANY_VERSION);
             let identity = vec![hash.unwrap_or_else(place)];
-            return Ok(Package::new(Format::Python, &normal_name(&self.name), version, identity));
+            let places = local_path(address).map(Place::File).into_iter().collect();
+            return Ok(Package {
+                places,
+                ..Package::new(Format::Python, &normal_name(&self.name), version, identity)
+            });
         }
         let mut package = self.conda.as_deref().and_then(Archive::parse).ok_or_else(from_source)?.package();
         package.identity.extend(hash);
@@ -111,7 +146,7 @@ impl Lock {
         let Some(selection) = document.environments.remove(name) else {
             let error = Error::usage(format!("{file} has no environment `{name}`"));
             let close = suggest(name, document.environments.keys());
-            return Err(error.hint(if project.declares(name) {
+            return Err(error.hint(if project.declaration.is_some() {
                 "run `pixi lock`".to_owned()
             } else {
                 close
@@ -119,7 +154,7 @@ impl Lock {
         };
         let mut needed =
             BTreeMap::from([(manifest.to_owned(), manifest_text), ("pixi.lock".to_owned(), text)]);
-        for script in project.activation_scripts() {
+        for script in project.activation_scripts(None) {
             needed.extend(files.optional(script)?.map(|text| (script.to_owned(), text)));
         }
         let mut locals = BTreeMap::new();
@@ -131,33 +166,46 @@ impl Lock {
                 locals.insert(folder.to_owned(), Local::new(name, folder, project.as_ref())?);
             }
         }
-        let (selected, entries) = (selection.packages, document.packages);
-        Ok(Self { name: name.to_owned(), files: needed, manifest, project, selected, entries, locals })
+        if project.declaration.is_none() && name != "default" {
+            return Err(behind(format!("it still has the environment `{name}`")));
+        }
+        let entries = document.packages;
+        Ok(Self { name: name.to_owned(), files: needed, manifest, project, selection, entries, locals })
     }
 
     pub fn select(&self, machine: &Machine) -> Result<Contents> {
         let platform = machine.conda_platform();
-        let Some(selected) = self.selected.get(&platform) else {
+        let Some(selected) = self.selection.packages.get(&platform) else {
             return Err(Error::usage(format!("pixi.lock has no packages of `{}` for {platform}", self.name))
                 .hint(format!("run `pixi workspace platform add {platform}`")));
         };
         let (contents, locked) = self.contents(&platform, selected)?;
-        self.project.check(&platform, &locked)?;
+        pixi_settings::check(&self.project, &platform, &self.selection, &locked)?;
+        pixi_wanted::check(&self.project, machine, &locked)?;
+        let mut scripts = self.project.activation_scripts(Some(&platform));
+        if let Some(script) = scripts.find(|script| !self.files.contains_key(*script)) {
+            return Err(Error::usage(format!("there is no {script}, which {} activates", self.manifest))
+                .hint("add it, or take it out of `activation.scripts`"));
+        }
         Ok(contents)
+    }
+
+    /// Its activation scripts, of any platform.
+    pub fn scripts(&self) -> impl Iterator<Item = &str> {
+        self.project.activation_scripts(None).filter(|script| self.files.contains_key(*script))
     }
 
     /// What it could install on any machine.
     pub fn everywhere(&self) -> Result<Contents> {
         let mut all = Contents::default();
-        for (platform, selected) in &self.selected {
+        for (platform, selected) in &self.selection.packages {
             all.settings
                 .push(format!("{platform}\n{}", self.contents(platform, selected)?.0.lines().join("\n")));
         }
         Ok(all)
     }
 
-    /// Also gives each package, the project's own too, beside its entry.
-    fn contents(&self, platform: &str, selected: &[Entry]) -> Result<(Contents, Vec<(Package, &Entry)>)> {
+    fn contents(&self, platform: &str, selected: &[Entry]) -> Result<(Contents, Vec<Locked<'_>>)> {
         let mut contents = Contents::default();
         let mut locked = Vec::new();
         for Entry { conda, pypi, .. } in selected {
@@ -171,9 +219,8 @@ impl Lock {
             }
             locked.push((package, entry));
         }
-        contents.settings = self.project.activation(platform);
-        let scripts = self.project.activation_scripts().filter_map(|script| self.files.get(script));
-        contents.settings.extend(scripts.cloned());
+        contents.settings = self.project.keyed(platform);
+        contents.settings.extend(self.scripts().map(|script| self.files[script].clone()));
         // The environment's folder has this name, and `pixi run` looks for it there.
         contents.settings.extend((self.name != "default").then(|| self.name.clone()));
         Ok((contents, locked))

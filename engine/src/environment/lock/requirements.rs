@@ -2,6 +2,7 @@
 
 use super::{Files, Lookup};
 use crate::environment::Machine;
+use crate::environment::archives::{Place, local_path, name_and_version};
 use crate::environment::contents::{Contents, Format, Package};
 use crate::environment::python::{Local, Markers, Requirement};
 use crate::paths::{file_name, join, normalise};
@@ -18,10 +19,21 @@ pub(in crate::environment) struct List {
     pub lines: Vec<String>,
     /// The places to look for wheels. A path starts from the lock's folder.
     pub links: Vec<String>,
+    /// The packages that it names by a path, which stay out of `lines`.
+    pub archives: Vec<Archive>,
     pinned: Vec<Pinned>,
     locals: Vec<Local>,
     settings: Vec<String>,
     files: usize,
+}
+
+#[derive(Debug)]
+pub(in crate::environment) struct Archive {
+    pub name: String,
+    /// Absolute, or from the lock's folder.
+    pub path: String,
+    /// What follows the path: a marker and hashes.
+    pub rest: String,
 }
 
 #[derive(Debug)]
@@ -34,6 +46,18 @@ impl List {
     pub fn read(files: &mut Files, file: &str) -> Result<Self> {
         let mut list = Self::default();
         list.include(files, file)?;
+        if list.pinned.is_empty() && list.locals.is_empty() {
+            return Err(Error::usage(format!("{file} names no package")).hint(
+                "list them there; for Python alone, declare the uv.lock of a project with no dependencies",
+            ));
+        }
+        let folders = list.links.iter().filter_map(|link| local_path(link)).map(Place::Folder);
+        let folders: Vec<Place> = folders.collect();
+        for Pinned { package, .. } in &mut list.pinned {
+            if package.places.is_empty() && package.version != Package::ANY_VERSION {
+                package.places.clone_from(&folders);
+            }
+        }
         Ok(list)
     }
 
@@ -99,7 +123,17 @@ impl List {
         let written = pieces.next().unwrap_or_default().trim();
         let mut identity: Vec<String> =
             pieces.map(|hash| hash.trim_matches(['=', ' ', '\t']).to_owned()).collect();
-        let requirement = Requirement::parse(written).map_err(|error| error.hint(COMPILE))?;
+        let (target, marker) = written.split_once(';').unwrap_or((written, ""));
+        let named = match name_and_version(target.split('[').next().unwrap_or_default().trim()) {
+            Some((name, _)) if !target.contains('@') => {
+                format!("{name} @ {}; {marker}", target.split('[').next().unwrap_or_default().trim())
+            }
+            _ => written.to_owned(),
+        };
+        let requirement = Requirement::parse(&named).map_err(|error| error.hint(COMPILE))?;
+        if let Some(path) = requirement.url.as_deref().and_then(local_path) {
+            return self.pin_file(requirement, path, identity);
+        }
         let version = match &requirement.url {
             None => requirement.pin().ok_or_else(|| unpinned(written))?,
             Some(url) => {
@@ -120,6 +154,27 @@ impl List {
         Ok(())
     }
 
+    fn pin_file(&mut self, requirement: Requirement, path: String, hashes: Vec<String>) -> Result<()> {
+        let Requirement { name, marker, url, .. } = requirement;
+        let path = path.split('#').next().unwrap_or_default().to_owned();
+        if !is_archive(&path) {
+            return Err(Error::usage(format!("{path} is neither a wheel nor a source archive"))
+                .hint("name a package's folder by a relative path, as in `-e ./lib`"));
+        }
+        let fragment =
+            url.as_ref().and_then(|url| url.split_once("#sha256=")).map(|(_, hash)| format!("sha256:{hash}"));
+        let mut identity: Vec<String> = hashes.into_iter().chain(fragment).collect();
+        let mut rest = if marker.is_empty() { String::new() } else { format!(" ; {marker}") };
+        rest.extend(identity.iter().map(|hash| format!(" --hash={hash}")));
+        identity.push(file_name(&path).to_owned());
+        let version = name_and_version(&path).map_or(Package::ANY_VERSION, |(_, version)| version);
+        let package = Package::new(Format::Python, &name, version, identity);
+        let package = Package { places: vec![Place::File(path.clone())], ..package };
+        self.pinned.push(Pinned { package, marker });
+        self.archives.push(Archive { name, path, rest });
+        Ok(())
+    }
+
     /// What it could install on any machine, with the markers that decide.
     pub fn everywhere(&self) -> Contents {
         let marked = |Pinned { package, marker }: &Pinned| {
@@ -128,19 +183,23 @@ impl List {
             package
         };
         let packages = self.pinned.iter().map(marked).collect();
-        Contents { packages, locals: self.locals.clone(), settings: self.settings.clone() }
+        Contents {
+            packages,
+            locals: self.locals.clone(),
+            settings: self.settings.clone(),
+            turns_on_patch: false,
+        }
     }
 
     pub fn select(&self, machine: &Machine) -> Result<Contents> {
-        let [first, last] = Markers::extremes(machine, &[]);
+        let markers = Markers::new(machine);
         let mut packages = Vec::new();
         for Pinned { package, marker } in &self.pinned {
-            let (early, late) = (first.hold(marker)?, last.hold(marker)?);
-            if early || late {
-                packages.push(Package { certain: early && late, ..package.clone() });
+            if markers.hold(marker)? {
+                packages.push(package.clone());
             }
         }
-        Ok(Contents { packages, locals: self.locals.clone(), settings: self.settings.clone() })
+        Ok(Contents { packages, turns_on_patch: markers.turns_on_patch(), ..self.everywhere() })
     }
 }
 

@@ -1,28 +1,18 @@
 //! `uv.lock`: following its graph from the project, for one machine.
 
-use super::{Files, Lookup, toml, uv_project};
+use super::uv_source::Project;
+use super::{Files, Lookup, toml, uv_project, uv_settings};
+use crate::environment::archives::{Place, local_path};
 use crate::environment::contents::{Contents, Format, Package};
 use crate::environment::python::{Local, Markers, normal_name};
 use crate::environment::{Declaration, Machine};
 use crate::language::{Value, suggest};
 use crate::manifest::Item;
-use crate::paths::file_name;
+use crate::paths::{file_name, join};
 use crate::{Error, Result};
 use itertools::Itertools;
 use pep440_rs::VersionSpecifiers;
 use std::collections::{BTreeMap, BTreeSet};
-
-/// The keys of `[tool.uv]` that change what a locked package is built into.
-const SETTINGS: [&str; 8] = [
-    "config-settings",
-    "config-settings-package",
-    "extra-build-dependencies",
-    "extra-build-variables",
-    "build-constraint-dependencies",
-    "no-binary",
-    "no-binary-package",
-    "no-build-isolation-package",
-];
 
 #[derive(Debug)]
 pub(in crate::environment) struct Lock {
@@ -131,31 +121,36 @@ impl Lock {
             chosen.extend(self.extras.iter().map(|extra| format!("extra-{encoded}-{extra}")));
             chosen.extend(self.groups.iter().map(|group| format!("group-{encoded}-{group}")));
         }
-        let [first, last] = Markers::extremes(machine, &chosen);
-        uv_project::check_workspace(&self.root, &self.project, &last)?;
-        for (&index, project) in &self.projects {
-            let package = &self.packages()[index];
-            let is_member =
-                roots.contains(&index) || self.root.texts_at("manifest.members").contains(&name(package));
-            uv_project::check_package(package, project, is_member, &last)?;
-        }
+        self.check_in_step(&roots, &Markers::new(machine))?;
+        let markers = Markers::new(machine).with_extras(&chosen);
         self.check_choices(&roots)?;
         let supported: Vec<bool> =
-            self.root.texts_at("supported-markers").map(|m| last.hold(m)).try_collect()?;
+            self.root.texts_at("supported-markers").map(|m| markers.hold(m)).try_collect()?;
         if !supported.is_empty() && !supported.contains(&true) {
             return Err(Error::usage(format!("uv.lock is not for {}", machine.platform))
                 .hint("add this platform to `tool.uv.environments`, and run `uv lock`"));
         }
 
-        let early = self.reach(&roots, &mut |marker| first.hold(marker))?;
-        let late = self.reach(&roots, &mut |marker| last.hold(marker))?;
-        let mut contents = self.contents(early.union(&late), Some(machine))?;
-        let is_certain = |index: &usize| early.contains(index) && late.contains(index);
-        let fetched = early.union(&late).filter(|&&index| folder(&self.packages()[index]).is_none());
-        for (package, index) in contents.packages.iter_mut().zip(fetched) {
-            package.certain = is_certain(index);
+        let reached = self.reach(&roots, &mut |marker| markers.hold(marker))?;
+        Ok(Contents {
+            turns_on_patch: markers.turns_on_patch(),
+            ..self.contents(reached.iter(), Some(machine))?
+        })
+    }
+
+    fn check_in_step(&self, roots: &[usize], markers: &Markers) -> Result<()> {
+        let mut projects = Vec::new();
+        for (index, file) in &self.projects {
+            let package = &self.packages()[*index];
+            let is_member =
+                roots.contains(index) || self.root.texts_at("manifest.members").contains(&name(package));
+            let folder = folder(package).unwrap_or_default();
+            let project = Project { file, folder, top: &self.project, is_member };
+            uv_project::check_package(package, project, markers)?;
+            projects.push(project);
         }
-        Ok(contents)
+        uv_project::check_workspace(&self.root, &self.project, markers)?;
+        uv_settings::check(&self.root, &self.project, &projects, markers)
     }
 
     /// What it could install on any machine, with the markers that decide.
@@ -186,8 +181,11 @@ impl Lock {
                 }
             }
         }
-        let settings =
-            self.project.fields_at("tool.uv").iter().filter(|field| SETTINGS.contains(&&*field.name));
+        let settings = self
+            .project
+            .fields_at("tool.uv")
+            .iter()
+            .filter(|field| uv_settings::KEYED.contains(&&*field.name));
         contents.settings =
             settings.map(|field| format!("{} {}", field.name, field.item.literal())).sorted().collect();
         Ok(contents)
@@ -286,8 +284,9 @@ fn fetched(package: &Item, machine: Option<&Machine>) -> Result<Package> {
         .list_at("wheels")
         .iter()
         .filter(|wheel| machine.is_none_or(|it| it.takes_wheel(&file(wheel))));
-    let archives = wheels.chain(package.get("sdist"));
+    let archives: Vec<&Item> = wheels.chain(package.get("sdist")).collect();
     let mut identity: Vec<String> = archives
+        .iter()
         .map(|archive| archive.text_at("hash").map_or_else(|| file(archive), str::to_owned))
         .collect();
     if let Some(repository) = package.text_at("source.git") {
@@ -301,5 +300,16 @@ fn fetched(package: &Item, machine: Option<&Machine>) -> Result<Package> {
             .hint("choose another `python`, or add this platform to `tool.uv.required-environments` and run `uv lock`"));
     }
     identity.extend(inside.chain(package.text_at("source.subdirectory")).map(str::to_owned));
-    Ok(Package::new(Format::Python, name, version, identity))
+    let places =
+        archives.iter().filter_map(|archive| local_file(package, archive)).map(Place::File).collect();
+    Ok(Package { places, ..Package::new(Format::Python, name, version, identity) })
+}
+
+fn local_file(package: &Item, archive: &Item) -> Option<String> {
+    match (package.text_at("source.path"), archive.text_at("path")) {
+        (Some(path), _) => Some(path.to_owned()),
+        (None, Some(path)) if path.starts_with('/') => Some(path.to_owned()),
+        (None, Some(path)) => Some(join(&local_path(package.text_at("source.registry")?)?, path)),
+        (None, None) => local_path(archive.text_at("url")?),
+    }
 }

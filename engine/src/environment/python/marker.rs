@@ -2,19 +2,22 @@
 
 use super::normal_name;
 use crate::environment::Machine;
+use crate::environment::machine::minor;
 use crate::{Error, Result};
-use pep440_rs::{Version, VersionSpecifier};
+use pep440_rs::{Version, VersionSpecifier, VersionSpecifiers};
+use std::cell::Cell;
 
 const DEEPEST: usize = 64;
 
 /// What markers ask about.
 #[derive(Clone)]
 pub(in crate::environment) struct Markers<'a> {
-    pub machine: &'a Machine,
+    machine: &'a Machine,
     /// As in `3.12.4`.
-    pub python: String,
+    python: String,
     /// Normalised.
-    pub extras: Vec<String>,
+    extras: Vec<String>,
+    turns_on_patch: Cell<bool>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,11 +30,26 @@ enum Token<'a> {
 type Tokens<'a> = std::iter::Peekable<std::vec::IntoIter<Token<'a>>>;
 
 impl<'a> Markers<'a> {
-    /// For the first and the last release of the machine's Python. A key holds only the minor version, so it
-    /// must cover what either would install.
-    pub fn extremes(machine: &'a Machine, extras: &[String]) -> [Self; 2] {
-        let minor = machine.python.as_deref().unwrap_or("3.0");
-        [0, 999].map(|patch| Self { machine, python: format!("{minor}.{patch}"), extras: extras.to_vec() })
+    /// Where the machine gives only Python's minor version, these are for its last release.
+    pub fn new(machine: &'a Machine) -> Self {
+        let python = machine.python.as_deref().unwrap_or("3.0");
+        let python = if python == minor(python) { format!("{python}.999") } else { python.to_owned() };
+        Self { machine, python, extras: Vec::new(), turns_on_patch: Cell::new(false) }
+    }
+
+    pub fn with_extras(&self, extras: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self { extras: extras.into_iter().map(|extra| normal_name(extra.as_ref())).collect(), ..self.clone() }
+    }
+
+    /// Whether another release of the machine's minor version would have got another answer so far.
+    pub fn turns_on_patch(&self) -> bool {
+        self.turns_on_patch.get()
+    }
+
+    /// A range that cannot be read allows all.
+    pub fn has_python_in(&self, range: &str) -> bool {
+        let both = range.parse::<VersionSpecifiers>().ok().zip(self.python.parse::<Version>().ok());
+        both.is_none_or(|(range, python)| range.contains(&python))
     }
 
     /// An empty marker holds.
@@ -39,11 +57,26 @@ impl<'a> Markers<'a> {
         if marker.trim().is_empty() {
             return Ok(true);
         }
-        let evaluate = || {
-            let mut tokens = tokens(marker)?.into_iter().peekable();
-            self.any(&mut tokens, 0).filter(|_| tokens.peek().is_none())
-        };
-        evaluate().ok_or_else(|| Error::usage(format!("cannot read the marker `{}`", marker.trim())))
+        let unreadable = || Error::usage(format!("cannot read the marker `{}`", marker.trim()));
+        let holds = self.evaluate(marker).ok_or_else(unreadable)?;
+        if let Some(minor) = self.machine.python.as_ref().filter(|python| **python != self.python) {
+            // The answer can change only at a release that the marker names.
+            for rest in marker.split(minor).skip(1) {
+                let digits =
+                    rest.strip_prefix('.').and_then(|rest| rest.split(|c: char| !c.is_ascii_digit()).next());
+                let named: u32 = digits.and_then(|digits| digits.parse().ok()).unwrap_or(0);
+                for patch in named.saturating_sub(1)..=named.saturating_add(1) {
+                    let other = Self { python: format!("{minor}.{patch}"), ..self.clone() };
+                    self.turns_on_patch.update(|so_far| so_far || other.evaluate(marker) != Some(holds));
+                }
+            }
+        }
+        Ok(holds)
+    }
+
+    fn evaluate(&self, marker: &str) -> Option<bool> {
+        let mut tokens = tokens(marker)?.into_iter().peekable();
+        self.any(&mut tokens, 0).filter(|_| tokens.peek().is_none())
     }
 
     fn any(&self, tokens: &mut Tokens, depth: usize) -> Option<bool> {
@@ -155,9 +188,27 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_marker_that_needs_the_patch_release_is_noticed() {
+        let machine = Machine::here(Some("3.11".to_owned()));
+        for (marker, turns) in [
+            ("python_full_version < '3.11.5'", true),
+            ("python_full_version == '3.11.4'", true),
+            ("python_full_version <= '3.11'", true),
+            ("python_full_version >= '3.11'", false),
+            ("python_full_version == '3.11.*' or python_full_version < '3.12.4'", false),
+            ("python_full_version < '3.11.5' and os_name == 'nt'", false),
+        ] {
+            let markers = Markers::new(&machine);
+            markers.hold(marker).unwrap();
+            assert_eq!(markers.turns_on_patch(), turns, "{marker}");
+        }
+    }
+
+    #[test]
     fn markers_are_read_as_python_reads_them() {
-        let machine = Machine { platform: "linux-x86_64".to_owned(), python: Some("3.10".to_owned()) };
-        let markers = Markers { machine: &machine, python: "3.10.4".to_owned(), extras: vec!["a-b".into()] };
+        let machine =
+            Machine { platform: "linux-x86_64".to_owned(), ..Machine::here(Some("3.10.4".to_owned())) };
+        let markers = Markers::new(&machine).with_extras(["a-b"]);
         for (marker, holds) in [
             ("python_version > '3.9'", true),
             ("python_full_version == '3.10.*'", true),

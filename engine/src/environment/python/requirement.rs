@@ -38,11 +38,14 @@ impl Requirement {
         Some(Self { name, extras, versions: versions.parse().ok()?, url, marker: marker.trim().to_owned() })
     }
 
-    /// The one version that it allows.
+    /// The one version that it allows, with three numbers unless it needs more: `2.1` and `2.1.0.0` are `2.1.0`.
     pub fn pin(&self) -> Option<String> {
         let exact =
             self.versions.iter().find(|v| matches!(v.operator(), Operator::Equal | Operator::ExactEqual));
-        exact.map(|exact| exact.version().to_string())
+        let version = exact?.version();
+        let mut numbers = version.release().to_vec();
+        numbers.resize(numbers.iter().rposition(|number| *number != 0).map_or(0, |last| last + 1).max(3), 0);
+        Some(version.clone().with_release(numbers).to_string())
     }
 }
 
@@ -55,7 +58,7 @@ mod tests {
         let read = Requirement::parse("My_Lib [b, A] (==1.0) ; os_name == 'nt'").unwrap();
         assert_eq!(
             (&*read.name, read.extras.join(","), read.pin()),
-            ("my-lib", "a,b".into(), Some("1.0".into()))
+            ("my-lib", "a,b".into(), Some("1.0.0".into()))
         );
         assert_eq!(read.marker, "os_name == 'nt'");
         assert_eq!(Requirement::parse("a @ file:///a.whl").unwrap().url.unwrap(), "file:///a.whl");
