@@ -1,6 +1,6 @@
 //! The trait that a built-in implements, and the form in which the engine holds it.
 
-use crate::{Input, Output, Staged, Task};
+use crate::{Input, Leaderboard, Output, Staged, Task};
 use anyhow::{Result, anyhow};
 use schemars::{JsonSchema, Schema};
 use serde::{Serialize, de::DeserializeOwned};
@@ -24,12 +24,19 @@ pub trait Builtin: DeserializeOwned + Serialize + JsonSchema {
     /// Whether it computes on the chosen device, and asks for every CPU.
     const TENSOR: bool = false;
     const INPUTS: &'static [Input];
+    /// What each picture that it writes shows, as columns of one width from left to right. A report labels them.
+    const PANELS: &'static [&'static str] = &[];
 
     fn outputs() -> Vec<Output>;
 
     /// Refuses parameters that can never work, before anything runs. `inputs` are the names given.
     fn check(&self, _inputs: &[&str]) -> Result<(), Invalid> {
         Ok(())
+    }
+
+    /// The candidates in one of its JSON outputs, if that records a choice among some.
+    fn leaderboard(_output: &Value) -> Option<Leaderboard> {
+        None
     }
 
     /// Writes every output. An error's chain of causes ends the log, so it should name the mend.
@@ -70,6 +77,8 @@ pub struct Entry {
     pub tensor: bool,
     pub inputs: &'static [Input],
     pub outputs: Vec<Output>,
+    pub panels: &'static [&'static str],
+    pub leaderboard: fn(&Value) -> Option<Leaderboard>,
     schema: fn() -> Schema,
     resolve: fn(Value, &[&str]) -> Result<Value, Invalid>,
     run: fn(Value, &Task) -> Result<()>,
@@ -84,6 +93,8 @@ impl Entry {
             tensor: B::TENSOR,
             inputs: B::INPUTS,
             outputs: B::outputs(),
+            panels: B::PANELS,
+            leaderboard: B::leaderboard,
             schema: || schemars::schema_for!(B),
             resolve: |with, inputs| {
                 serde_json::to_value(parse::<B>(with, inputs)?).map_err(|e| Invalid::new("", e.to_string()))

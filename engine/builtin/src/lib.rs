@@ -6,12 +6,14 @@
 
 mod device;
 mod entry;
+mod leaderboard;
 mod port;
 mod rule;
 mod task;
 
 pub use device::{Backend, Device};
 pub use entry::{Builtin, Entry, Invalid};
+pub use leaderboard::{Candidate, Leaderboard};
 pub use port::{Input, Output};
 pub use rule::Rule;
 pub use task::{Progress, Staged, Task};

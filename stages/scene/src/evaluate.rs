@@ -35,6 +35,8 @@ impl Builtin for Evaluate {
         "Renders the target views of each window, and measures them against the truth";
     const TENSOR: bool = true;
     const INPUTS: &'static [Input] = checkpoint::INPUTS;
+    const PANELS: &'static [&'static str] =
+        &["colour: truth", "colour: prediction", "depth: truth", "depth: prediction"];
 
     fn outputs() -> Vec<Output> {
         vec![
@@ -104,7 +106,7 @@ impl Builtin for Evaluate {
     }
 }
 
-/// Four panels for each view. Near is bright, and unknown is black.
+/// [`Evaluate::PANELS`] for each view. Near is bright, and unknown is black.
 fn side_by_side(pixels: &[Pixel], targets: &[Target], width: usize) -> Vec<[u8; 3]> {
     let farthest =
         targets.iter().filter(|target| target.visible).map(|target| target.depth).fold(1e-3, f32::max);

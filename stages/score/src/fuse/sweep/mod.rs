@@ -11,7 +11,7 @@ use crate::{Ranking, Table};
 use anyhow::{Context, Result};
 use candidates::{Candidates, Rule};
 use indexmap::IndexMap;
-use pipe_builtin::{Builtin, Input, Invalid, Output, Task};
+use pipe_builtin::{Builtin, Candidate, Input, Invalid, Leaderboard, Output, Task};
 use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -96,6 +96,22 @@ impl Builtin for Sweep {
             }
         }
         self.candidates.check()
+    }
+
+    fn leaderboard(report: &serde_json::Value) -> Option<Leaderboard> {
+        let Test { split, cost, .. } = Test::deserialize(&report["objective"]).ok()?;
+        let candidate = |row: &serde_json::Value| {
+            Some(Candidate {
+                name: row["name"].as_str()?.to_owned(),
+                score: row["min_dcf"][&split][&cost].as_f64()?,
+                reason: row["reason"].as_str()?.to_owned(),
+            })
+        };
+        let mut candidates: Vec<_> =
+            report["candidates"].as_array()?.iter().map(candidate).collect::<Option<_>>()?;
+        candidates.sort_by(|a, b| a.score.total_cmp(&b.score));
+        let measure = format!("minimum DCF `{cost}` on `{split}`, where lower is better");
+        Some(Leaderboard { measure, winner: report["winner"].as_str()?.to_owned(), candidates })
     }
 
     fn run(self, task: &Task) -> Result<()> {
