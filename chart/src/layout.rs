@@ -32,7 +32,11 @@ fn text(at: Pixel, text: String, paint: Paint, anchor: Anchor) -> Mark {
 }
 
 fn caption(axis: &Axis, span: &Span) -> String {
-    if span.is_log { format!("{} (log scale)", axis.name).trim().to_owned() } else { axis.name.clone() }
+    match (span.is_log, axis.name.as_str()) {
+        (true, "") => "log scale".to_owned(),
+        (true, name) => format!("{name} (log scale)"),
+        (false, name) => name.to_owned(),
+    }
 }
 
 impl Chart {
@@ -59,12 +63,12 @@ impl Chart {
         let x_ticks = x.ticks(&self.x, |label| (width(label, SMALL) + 18.0).max(44.0));
         marks.extend(grid(&x, &x_ticks, &y, &y_ticks, size.width));
         let x_caption = fitted(&caption(&self.x, &x), SMALL, x.to - x.from);
-        marks.push(text([x.from.midpoint(x.to), bottom + 30.0], x_caption, Paint::Faint, Anchor::Middle));
+        marks.push(text([x.from.midpoint(x.to), bottom + 32.0], x_caption, Paint::Faint, Anchor::Middle));
 
         let traces: Vec<Trace> = self.series.iter().map(|series| Trace::of(series, &x, &y)).collect();
         let plot = Plot::draw(&self.series, &traces, &x, &y);
-        let legend = legend(&self.series, EDGE, size.width - EDGE, bottom + 36.0);
-        let mut height = bottom + 36.0 + legend.height;
+        let legend = legend(&self.series, EDGE, size.width - EDGE, bottom + 39.0);
+        let mut height = bottom + 39.0 + legend.height;
         let mut notes = self.notes(&traces, &x, &y);
         if plot.has_shared_paths {
             notes.push((Paint::Faint, "Lines that coincide are drawn by turns.".to_owned()));
@@ -94,6 +98,18 @@ impl Chart {
         (Span::of(&self.x, across, if has_dots { 0.05 } else { 0.0 }), Span::of(&self.y, up, 0.05))
     }
 
+    /// Names them, since the crosses of several series may lie on one another.
+    fn with_unsound_values(&self, traces: &[Trace]) -> String {
+        let unsound = self.series.iter().zip(traces).filter(|(_, trace)| trace.unsound_count > 0);
+        let names: Vec<&str> =
+            unsound.map(|(series, _)| &*series.name).filter(|name| !name.is_empty()).collect();
+        match names.len() {
+            0 => String::new(),
+            1..=4 => format!(", in {}", names.join("; ")),
+            count => format!(", in {} and {} more", names[..3].join("; "), count - 3),
+        }
+    }
+
     fn notes(&self, traces: &[Trace], x: &Span, y: &Span) -> Vec<(Paint, String)> {
         let total = |count: fn(&Trace) -> usize| traces.iter().map(count).sum::<usize>();
         let mut notes = Vec::new();
@@ -101,9 +117,10 @@ impl Chart {
         if let Some(first) = unsound.map(|point| point.x).reduce(f64::min) {
             let at = self.x.categories.get(first as usize).cloned().unwrap_or_else(|| number(first));
             let count = counted(total(|trace| trace.unsound_count), "value");
+            let (name, whose) = (&self.x.name, self.with_unsound_values(traces));
             notes.push((
                 Paint::Warning,
-                format!("× marks NaN or infinity: {count}, first at {} {at}.", self.x.name),
+                format!("× marks NaN or infinity: {count}, first at {name} {at}{whose}."),
             ));
         }
         if let count @ 1.. = total(|trace| trace.off_axis) {

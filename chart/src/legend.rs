@@ -20,10 +20,15 @@ pub(crate) struct Legend {
 
 pub(crate) fn legend(all: &[Series], left: f64, right: f64, top: f64) -> Legend {
     let mut legend = Legend { layers: Vec::new(), height: 0.0, unnamed: 0 };
+    let named = || all.iter().enumerate().filter(|(_, series)| !series.name.is_empty());
+    // Names stand in columns, unless that would leave some without room.
+    let widest = named().map(|(_, series)| SAMPLE + width(&series.name, SMALL)).fold(0.0, f64::max);
+    let columns = ((right - left + GAP) / (widest + GAP)) as usize;
+    let column = if (columns + 1..=columns * ROWS).contains(&named().count()) { widest } else { 0.0 };
     let (mut x, mut row) = (left, 0);
-    for (index, series) in all.iter().enumerate().filter(|(_, series)| !series.name.is_empty()) {
+    for (index, series) in named() {
         let text = fitted(&series.name, SMALL, right - left - SAMPLE);
-        let length = SAMPLE + width(&text, SMALL);
+        let length = column.max(SAMPLE + width(&text, SMALL));
         if x > left && x + length > right {
             (x, row) = (left, row + 1);
         }

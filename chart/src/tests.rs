@@ -33,7 +33,7 @@ fn nan_breaks_the_line_and_is_marked_and_counted_up_to_the_last_step() {
     let picture = chart(vec![points([3.0, 2.0, f64::NAN, 1.0, 0.5, f64::INFINITY, f64::NAN])]).lay_out(SIZE);
     assert_eq!((picture.traces[0].stretches.len(), picture.traces[0].unsound.len()), (2, 3));
     assert_eq!(picture.x.high, 6.0);
-    assert!(picture.description.contains("3 values, first at step 2"));
+    assert!(picture.description.contains("3 values, first at step 2, in run 0."));
 }
 
 #[test]

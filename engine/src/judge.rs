@@ -121,41 +121,68 @@ pub(crate) fn judge_as_sealed(store: &Store, job: &Job, sealed: &Node) -> Result
     Ok(if then.bytes_of(sealed).is_some() { then } else { now })
 }
 
-fn judge_in<'a>(mut scope: Scope<'a>, store: &Store, job: &'a Job) -> Result<Decision> {
-    let Action::Seal { gates, notes, params } = &job.task.action else {
-        return Err(Error::damage("this task is not a seal"));
-    };
-    let parse = |text: &str| Value::parse_json(text.as_bytes()).map_err(Error::damage);
-    let cell =
-        job.task.cell.iter().map(|(axis, value)| Ok((axis.clone(), parse(value)?))).collect::<Result<_>>()?;
-    scope.add("params", parse(params)?);
-    scope.add("matrix", Value::table(cell));
-    let (mut inputs, mut unreadable) = (IndexMap::new(), Vec::new());
-    let mut staged = job.bound.inputs.iter().zip(&job.in_place);
-    for input in &job.task.inputs {
-        let (mut values, mut digests) = (Vec::new(), Vec::new());
-        for (node, in_place) in staged.by_ref().take(input.items.len()) {
-            if let Some(source) =
-                in_place.as_ref().filter(|_| !node.is_tree() && !store.has(node).unwrap_or(false))
-            {
-                let path = crate::paths::normalise(&source.root.join(&source.inside));
-                store.receive(node, &mut std::fs::File::open(&path).at("read", &path)?, &path)?;
+/// The names that a seal task's gates can read.
+pub(crate) fn scope_of<'a>(store: &Store, job: &'a Job) -> Result<Scope<'a>> {
+    Ok(Evidence::read(Scope::default(), store, job)?.scope)
+}
+
+struct Evidence<'a> {
+    scope: Scope<'a>,
+    /// The digests of each input.
+    inputs: IndexMap<String, serde_json::Value>,
+    /// Each input that has no value, and why.
+    unreadable: Vec<(&'a str, String)>,
+}
+
+impl<'a> Evidence<'a> {
+    fn read(mut scope: Scope<'a>, store: &Store, job: &'a Job) -> Result<Self> {
+        let Action::Seal { params, .. } = &job.task.action else { return Err(not_a_seal()) };
+        let parse = |text: &str| Value::parse_json(text.as_bytes()).map_err(Error::damage);
+        let cell = job
+            .task
+            .cell
+            .iter()
+            .map(|(axis, value)| Ok((axis.clone(), parse(value)?)))
+            .collect::<Result<_>>()?;
+        scope.add("params", parse(params)?);
+        scope.add("matrix", Value::table(cell));
+        let (mut inputs, mut unreadable) = (IndexMap::new(), Vec::new());
+        let mut staged = job.bound.inputs.iter().zip(&job.in_place);
+        for input in &job.task.inputs {
+            let (mut values, mut digests) = (Vec::new(), Vec::new());
+            for (node, in_place) in staged.by_ref().take(input.items.len()) {
+                if let Some(source) =
+                    in_place.as_ref().filter(|_| !node.is_tree() && !store.has(node).unwrap_or(false))
+                {
+                    let path = crate::paths::normalise(&source.root.join(&source.inside));
+                    store.receive(node, &mut std::fs::File::open(&path).at("read", &path)?, &path)?;
+                }
+                let (value, sha256) = read(store, node)?;
+                values.push(value.unwrap_or_else(|why| {
+                    unreadable.push((input.name.as_str(), why));
+                    Value::Null
+                }));
+                digests.push(json!({ "blake3": node.digest, "sha256": sha256 }));
             }
-            let (value, sha256) = read(store, node)?;
-            values.push(value.unwrap_or_else(|why| {
-                unreadable.push((input.name.as_str(), why));
-                Value::Null
-            }));
-            digests.push(json!({ "blake3": node.digest, "sha256": sha256 }));
+            let single = (!input.gathered).then(|| values.pop().zip(digests.pop())).flatten();
+            let (value, digests) = single.unwrap_or_else(|| (Value::list(values), digests.into()));
+            if input.gathered {
+                scope.note_cells(&value, &input.labels());
+            }
+            scope.add(&input.name, value);
+            inputs.insert(input.name.clone(), digests);
         }
-        let single = (!input.gathered).then(|| values.pop().zip(digests.pop())).flatten();
-        let (value, digests) = single.unwrap_or_else(|| (Value::list(values), digests.into()));
-        if input.gathered {
-            scope.note_cells(&value, &input.labels());
-        }
-        scope.add(&input.name, value);
-        inputs.insert(input.name.clone(), digests);
+        Ok(Self { scope, inputs, unreadable })
     }
+}
+
+fn not_a_seal() -> Error {
+    Error::damage("this task is not a seal")
+}
+
+fn judge_in<'a>(scope: Scope<'a>, store: &Store, job: &'a Job) -> Result<Decision> {
+    let Action::Seal { gates, notes, .. } = &job.task.action else { return Err(not_a_seal()) };
+    let Evidence { scope, inputs, unreadable } = Evidence::read(scope, store, job)?;
     let gates: Vec<GateReport> = gates.iter().map(|gate| judge_gate(gate, &scope, &unreadable)).collect();
     let passes = gates.iter().any(|gate| gate.required)
         && gates

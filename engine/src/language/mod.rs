@@ -1,6 +1,7 @@
 //! The small languages inside a manifest's strings: expressions, templates and references.
 
 mod eval;
+mod explain;
 mod functions;
 mod membership;
 mod number;
@@ -14,6 +15,7 @@ mod template;
 mod value;
 
 pub(crate) use eval::{Scope, unsound};
+pub(crate) use explain::{Cells, Clause, ClauseShape, Comparison, Explainer, Operand};
 pub(crate) use number::{TOO_LARGE, with_rounded_integers};
 pub(crate) use reference::{Reference, quote_cell_value};
 pub(crate) use syntax::{Expr, Path};

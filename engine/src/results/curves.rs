@@ -92,7 +92,7 @@ impl CurveFile {
         Self::new(Format::Lines(path))
     }
 
-    pub(super) fn of_events(files: Vec<(String, PathBuf)>) -> Option<Self> {
+    pub(crate) fn of_events(files: Vec<(String, PathBuf)>) -> Option<Self> {
         (!files.is_empty()).then_some(Self::new(Format::Events(files)))
     }
 

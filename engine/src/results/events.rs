@@ -14,7 +14,7 @@ use std::path::PathBuf;
 
 const CHECKSUM: crc::Crc<u32, crc::Table<16>> = crc::Crc::<u32, crc::Table<16>>::new(&crc::CRC_32_ISCSI);
 
-pub(super) fn is_event_file(path: &str) -> bool {
+pub(crate) fn is_event_file(path: &str) -> bool {
     file_name(path).contains("tfevents")
 }
 

@@ -267,6 +267,13 @@ impl Reader<'_> {
 }
 
 impl CurveFile {
+    /// Whether its first rows have a column such as `step` or `epoch`.
+    pub(crate) fn counts_steps(&self) -> bool {
+        // Enough for a row of 10,000 columns.
+        let start = || self.read_start(32 * SAMPLE, &|name| step_rank(name).is_some());
+        self.is_events() || start().is_ok_and(|start| !start.columns.is_empty())
+    }
+
     /// A log of more than `most` points is thinned as it is read.
     pub(super) fn lines(&self, wanted: Wanted, most: usize) -> Result<Vec<Line>> {
         let sample = if self.is_events() { None } else { self.read_start(SAMPLE, &|_| true).ok() };

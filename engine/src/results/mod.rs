@@ -22,6 +22,7 @@ mod varying;
 mod whole;
 
 pub use curves::{Cell, Column, CurveFile, Curves};
+pub(crate) use events::is_event_file;
 pub use overlay::{Logged, Overlay};
 pub use query::{Query, Results};
 pub use row::{Row, RowOutput, RowStatus};
