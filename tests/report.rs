@@ -53,7 +53,7 @@ fn copying(matrix: &str, gates: &str) -> Project {
         about = "Fits the model"
         matrix = {{ {matrix} }}
         files = ["made"]
-        run = "cp -r made out; find out -name '*.json*' -o -name '*.csv' | xargs sed -i s/@/{{{{ matrix.seed }}}}/g"
+        run = "mkdir -p out; cp -r made/. out; find out -name '*.json*' -o -name '*.csv' | xargs sed -i s/@/{{{{ matrix.seed }}}}/g"
         outputs.out = "out"
         [stage.d]
         uses = "seal"
@@ -330,6 +330,24 @@ fn a_sweep_shows_its_candidates_in_order_and_its_winner() {
         &format!("outcome 1 {}", text(&best["name"])),
         text(&worst["name"]),
         "Pictures",
+    ]);
+}
+
+#[test]
+fn a_search_shows_its_best_trial_and_never_pools_two_trials() {
+    let project = copying("seed = [1, 2]", "gates.g.check = 'len(runs) == 3'");
+    let search = "outputs = { m = 'out/m.json', log = 'out/log.csv' }
+        search = { sampler = 'grid', maximize = 'm.accuracy', space.depth = [1, 3, 2] }";
+    project.edit("p.toml", "outputs.out = \"out\"", search).edit("p.toml", "fit.out/m.json", "fit.trials");
+    project.edit("p.toml", "s/@/", "s/@/{{ trial.depth }}").write("made/log.csv", "step,loss\n0,@\n1,0\n");
+    project.pipe("run p.toml").ok();
+    Page::of(&project, "").says(&[
+        "trial=0 depth=1 (n=2)",
+        "trial=2 depth=2 (n=2)",
+        "the best trial of fit is 1: depth=3",
+        "fit: The best so far",
+        "trial depth seed accuracy",
+        "1 3 2 0.932",
     ]);
 }
 

@@ -76,8 +76,8 @@ pub(super) fn add_listed(
 
 /// A cell's name, less its seeds.
 fn setting(file: &File) -> String {
-    let axes = file.task.cell.iter().zip(file.axis_values()).filter(|((axis, _), _)| !is_seed(axis));
-    axes.map(|((axis, _), value)| format!("{axis}={}", value.scalar().unwrap_or_default())).join(" ")
+    let axes = file.axes().into_iter().zip(file.axis_values()).filter(|(axis, _)| !is_seed(axis));
+    axes.map(|(axis, value)| format!("{axis}={}", value.scalar().unwrap_or_default())).join(" ")
 }
 
 fn draw(charts: &mut Charts, exhibit: &Exhibit, logs: Vec<(&File, CurveFile)>, omissions: &mut Omissions) {

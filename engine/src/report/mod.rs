@@ -48,6 +48,7 @@ impl Project {
         let mut outputs = Outputs::of(&seal, &self.builtins, &held)?;
 
         let (mut curves, mut sweeps) = (Charts::default(), Charts::default());
+        let winners = sweeps::add_searches(&mut sweeps, &seal);
         let (logs, mut unread_logs) = outputs.take(Kind::Curves);
         logs.iter().try_for_each(|log| curves::add(&mut curves, store, log, &mut unread_logs))?;
         let (pictures, mut unshown_pictures) = outputs.take(Kind::Pictures);
@@ -80,6 +81,7 @@ impl Project {
             "gates": gates,
             "curves": curves,
             "sweeps": sweeps,
+            "winners": winners,
             "leaderboards": leaderboards,
             "galleries": galleries,
             "picture_notes": unshown_pictures.lines("picture"),

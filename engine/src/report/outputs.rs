@@ -85,10 +85,21 @@ impl Exhibit<'_> {
 }
 
 impl File<'_> {
-    /// Its task's value on each axis.
+    /// What sets its task apart, each with its value as JSON: a search's trial and its values, then the matrix.
+    fn settings(&self) -> Vec<(&str, String)> {
+        let trial = self.task.trial.iter();
+        let given = trial.clone().flat_map(|trial| &trial.values).chain(&self.task.cell);
+        let number = trial.map(|trial| ("trial", trial.number.to_string()));
+        number.chain(given.map(|(name, json)| (name.as_str(), json.clone()))).collect()
+    }
+
+    pub fn axes(&self) -> Vec<&str> {
+        self.settings().into_iter().map(|(name, _)| name).collect()
+    }
+
     pub fn axis_values(&self) -> Vec<Value> {
-        let parse = |(_, json): &(String, String)| Value::parse_json(json.as_bytes()).unwrap_or(Value::Null);
-        self.task.cell.iter().map(parse).collect()
+        let parse = |(_, json): (&str, String)| Value::parse_json(json.as_bytes()).unwrap_or(Value::Null);
+        self.settings().into_iter().map(parse).collect()
     }
 
     pub fn cell(&self) -> &str {
@@ -112,9 +123,12 @@ impl<'a> Outputs<'a> {
     pub fn of(seal: &'a Seal, builtins: &'a Builtins, held: &HashSet<Node>) -> Result<Self> {
         let all = || seal.plan.tasks.iter_enumerated().map(|(id, sealed)| (id, &*sealed.task));
         let tasks = || all().filter(|(_, task)| !task.is_seal());
-        let cells = tasks().map(|(_, task)| task.stage.as_str()).counts();
-        let read_by_tasks: HashSet<&Origin> =
-            tasks().flat_map(|(_, task)| task.links()).map(|link| &link.origin).collect();
+        let cells = tasks().map(|(_, task)| (task.stage.as_str(), task.is_summary())).counts();
+        let read_by_tasks: HashSet<&Origin> = tasks()
+            .filter(|(_, task)| !task.is_summary())
+            .flat_map(|(_, task)| task.links())
+            .map(|link| &link.origin)
+            .collect();
         let judged: HashSet<_> = seal.plan.own().links().map(|link| (&link.origin, link.inside())).collect();
         let mut outputs = Self::default();
         for (id, task) in tasks() {
@@ -150,8 +164,15 @@ impl<'a> Outputs<'a> {
                             let path = if goes_with_folder { output.path.clone() } else { path };
                             let (stage, files) = (task.stage.as_str(), Vec::new());
                             let key = (kind, stage, path.clone());
-                            let new =
-                                Exhibit { kind, stage, path, builtin, is_judged, cells: cells[stage], files };
+                            let new = Exhibit {
+                                kind,
+                                stage,
+                                path,
+                                builtin,
+                                is_judged,
+                                cells: cells[&(stage, task.is_summary())],
+                                files,
+                            };
                             let exhibit = outputs.exhibits.entry(key).or_insert(new);
                             exhibit.is_judged |= is_judged;
                             exhibit.files.push(File { task, inside, node });

@@ -5,6 +5,9 @@ use super::curves::is_seed;
 use super::outputs::Exhibit;
 use super::values::Document;
 use crate::language::Value;
+use crate::plan::Action;
+use crate::results::search_charts;
+use crate::seal::Seal;
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 use pipe_chart::{Axis, Chart, Scale, Series, counted, number};
@@ -52,10 +55,31 @@ pub(super) fn leaderboards<'a>(exhibit: &Exhibit, documents: &[Document<'_, 'a>]
     documents.iter().filter_map(board).collect()
 }
 
+/// Draws each search, and names its best trial.
+pub(super) fn add_searches(charts: &mut Charts, seal: &Seal) -> Vec<String> {
+    let mut winners = Vec::new();
+    for (sealed, receipt) in seal.plan.tasks.iter().zip(&seal.receipts) {
+        let Action::Search { objective, best: Some(best), .. } = &sealed.task.action else { continue };
+        let (stage, all) = (&sealed.task.stage, search_charts(receipt).unwrap_or_default());
+        let names = all.iter().map(|chart| chart.title.as_str()).collect_vec();
+        let titled =
+            |place: usize| Chart { title: format!("{stage}: {}", names[place]), ..all[place].clone() };
+        charts.add(stage, &names, names.len(), titled);
+        let tasks = seal.plan.tasks.iter().filter(|other| other.task.stage == *stage);
+        let trial = tasks.filter_map(|other| other.task.trial.as_ref()).rfind(|trial| trial.number == *best);
+        let values =
+            trial.iter().flat_map(|trial| &trial.values).map(|(name, json)| format!("{name}={json}"));
+        let values = values.collect_vec().join(" ");
+        winners.push(format!("By `{objective}`, the best trial of `{stage}` is {best}: `{values}`."));
+    }
+    winners
+}
+
 /// Values against one axis of the matrix, with a series for the other axes, and seeds as a bar.
 pub(super) fn add(charts: &mut Charts, exhibit: &Exhibit, documents: &[Document]) {
-    let Some(first) = documents.first() else { return };
-    let axes = first.file.task.cell.iter().map(|(axis, _)| axis.as_str()).collect_vec();
+    // A search has charts of its own.
+    let Some(first) = documents.first().filter(|first| first.file.task.trial.is_none()) else { return };
+    let axes = first.file.axes();
     let cells = documents.iter().map(|document| document.file.axis_values()).collect_vec();
     let varying = (0..axes.len()).filter(|axis| !cells.iter().map(|cell| &cell[*axis]).all_equal());
     let (seeds, mut others): (Vec<usize>, Vec<usize>) = varying.partition(|axis| is_seed(axes[*axis]));

@@ -139,10 +139,7 @@ impl Table {
                     file.axis_values().iter().map(|it| it.scalar().unwrap_or_default()).collect()
                 };
                 let rows = documents.iter().map(|document| (labels(document.file), &document.fields));
-                Self::with_rows(
-                    first.file.task.cell.iter().map(|(axis, _)| axis.clone()).collect(),
-                    rows.collect(),
-                )
+                Self::with_rows(first.file.axes().into_iter().map(str::to_owned).collect(), rows.collect())
             }
         };
         table.notes.extend(exhibit.shortfall());

@@ -27,4 +27,5 @@ pub use overlay::{Logged, Overlay};
 pub use query::{Query, Results};
 pub use row::{Row, RowOutput, RowStatus};
 pub use sheet::{Datum, Heading, Role, Sheet};
+pub(crate) use trials::search_charts;
 pub(crate) use whole::read_whole;
