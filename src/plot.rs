@@ -17,7 +17,7 @@ pub struct Plotting {
     /// A curve, as in curve.loss, or a number, as in metrics.acc
     #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
     y: String,
-    /// What runs across [default: a curve's step, or the one parameter that differs]
+    /// What runs across [default: a curve's step, or a parameter that differs]
     #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
     x: Option<String>,
     /// The .svg or .png to write; it must not exist

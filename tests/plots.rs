@@ -50,7 +50,8 @@ fn a_number_gives_one_point_a_result() {
     assert_eq!(each.series, ["seed=1: 2", "seed=3: 2"]);
     let pooled = plot(&project, "train --y 'min(curve.loss)' --over seed --where 'params.size == 10'");
     assert_eq!(pooled.says("params.rate").says("the mean of 2 results").series, [": 2"]);
-    assert_eq!(plot(&project, "train --y metrics.acc").series, [": 6"]);
+    assert_eq!(plot(&project, "train --y metrics.acc").says("against params.rate").series.len(), 4);
+    assert_eq!(plot(&project, "train --y metrics.acc --sort metrics.acc").series, [": 6"]);
     project.pipe("run p.toml --set rate=0 --keep-going").exits(1);
     plot(&project, "train --y metrics.acc --x task").says("Not drawn: 2 results without a number");
 }
@@ -86,6 +87,8 @@ fn a_log_that_went_wrong_says_so_in_the_picture() {
     let nulls: String = (1..9).map(|step| line((step, if step < 3 { "1" } else { "null" }))).collect();
     plot(&logged("l.jsonl", nulls), "s --y log.loss").says("no value after step 2");
 
+    plot(&logged("l.csv", "step,loss\n1,2e-5\n2,1"), "s --y log.loss").says("may be cut short");
+
     let markup = logged("l.csv", "step,split,<script>\n1,<img src=x>,2\n");
     let svg = plot(&markup, "s --y 'log[\"<script>\"]'").says("&lt;img src=x&gt;").svg;
     assert!(!svg.contains("<script") && !svg.contains("<img"));
@@ -102,7 +105,7 @@ fn a_plot_that_cannot_be_drawn_says_why_and_writes_nothing() {
     refused("--y curve.loss --x params.rate", 2).says("max(curve.loss)");
     refused("--y task", 2).says("without a number");
     refused("--y 'max(' ", 2).says("--y");
-    refused("--y metrics.acc --log-x", 2).says("needs numbers");
+    refused("--y metrics.acc --x task --log-x", 2).says("needs numbers");
     refused("--y metrics.acc --where false", 1).says("no results");
     assert!(!project.has("p.svg"));
     project.pipe("plot train --y metrics.acc -o p.pdf").exits(2).says(".svg or .png");

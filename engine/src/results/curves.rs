@@ -122,6 +122,13 @@ impl CurveFile {
         })
     }
 
+    /// Whether a number at its end could be only the start of one. JSON has brackets that tell.
+    pub(super) fn may_be_cut(&self) -> bool {
+        let Format::Separated(path) = &self.format else { return false };
+        let lacks_end = |file: File| Ok(whole_lines(&file)? < file.metadata()?.len());
+        !self.is_growing && File::open(path).and_then(lacks_end).unwrap_or_default()
+    }
+
     pub(super) fn is_events(&self) -> bool {
         matches!(self.format, Format::Events(_))
     }

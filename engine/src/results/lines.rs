@@ -226,12 +226,9 @@ impl Reader<'_> {
         self.held += line.points.push(point, self.stretch);
     }
 
-    fn finish(mut self, skipped: usize) -> Vec<Line> {
+    /// Each line gets the notes `of_file`.
+    fn finish(mut self, mut of_file: Vec<String>) -> Vec<Line> {
         self.end_row();
-        let mut of_file = Vec::new();
-        if skipped > 0 {
-            of_file.push(format!("{} of a log cannot be read.", counted(skipped, "line")));
-        }
         if self.too_many > 0 {
             of_file.push(format!(
                 "{} not drawn: a log gives at most {MOST_LINES} series.",
@@ -301,6 +298,12 @@ impl CurveFile {
             let error = Error::usage(format!("it has no column `{absent}`"));
             return Err(error.hint(suggest(absent, reader.fields.keys())));
         }
-        Ok(reader.finish(skipped))
+        let mut notes = Vec::new();
+        if skipped > 0 {
+            notes.push(format!("{} of a log cannot be read.", counted(skipped, "line")));
+        } else if self.may_be_cut() {
+            notes.push("The last line of a log has no end, so its last value may be cut short.".to_owned());
+        }
+        Ok(reader.finish(notes))
     }
 }

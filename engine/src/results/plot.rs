@@ -39,13 +39,13 @@ impl Project {
                     curves(&mut results, output, across.as_deref(), &keys.join("."))?
                 }
                 None => {
-                    let only_setting = results.varying.iter().exactly_one().ok().cloned();
-                    results = with_columns(&[Some(y), x, only_setting.as_deref()])?;
+                    let setting = default_across(&results).cloned();
+                    results = with_columns(&[Some(y), x, setting.as_deref()])?;
                     let is_list = |row: &Row| matches!(value(row, y), Value::List(_));
                     if results.rows.iter().flat_map(Row::members).any(is_list) {
                         lists(&results, x, y)
                     } else {
-                        dots(&results, x.or(only_setting.as_deref()), y)
+                        dots(&results, x.or(setting.as_deref()), y)
                     }
                 }
             };
@@ -71,6 +71,12 @@ fn omissions(query: &Query, results: &Results) -> Vec<String> {
         notes.push(format!("The first {} of {}, by {order}.", results.rows.len(), results.total));
     }
     notes
+}
+
+/// A parameter that differs, else an axis. A ranking keeps its order instead.
+fn default_across(results: &Results) -> Option<&String> {
+    let worst_last = |name: &&String| (name.ends_with(".seed"), !name.starts_with("params"));
+    results.varying.iter().min_by_key(worst_last).filter(|_| results.sorted_by.is_none())
 }
 
 /// `x` may name the column with its output, or alone.
