@@ -84,7 +84,7 @@ fn ten_thousand_columns_are_read() {
 }
 
 #[test]
-#[ignore = "needs Python with tensorboardX"]
+#[ignore = "needs tensorboardX, in the Python that PIPE_TEST_PYTHON names"]
 fn event_files_of_tensorboardx_give_curves() {
     let project =
         Project::new("stage.s = { run = 'cp -r written logs', files = ['written/**'], outputs.tb = 'logs' }");
@@ -100,7 +100,8 @@ with SummaryWriter('written') as writer:
 with SummaryWriter('written/val') as writer:
     writer.add_scalar('acc', 0.75, 2000)
 ";
-    project.write("write.py", script).sh("python3 write.py").ok();
+    let python = std::env::var("PIPE_TEST_PYTHON").unwrap_or("python3".to_owned());
+    project.write("write.py", script).sh(&format!("'{python}' write.py")).ok();
     project.ran("");
     assert_eq!(column(&project, r#"tb["train/loss"]"#), json!([2.5, 0.1, "NaN"]));
     assert_eq!(column(&project, r#"[tb.lr[0], tb["val/acc"][0], max(tb.step)]"#), json!([1e-5, 0.75, 2000]));
