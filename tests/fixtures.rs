@@ -106,3 +106,23 @@ fn a_bundle_with_environments_checks_and_checks_out_with_no_tool() {
     check().exits(6).says("lib: 1.0.0 → 2.0.0");
     project.sh("grep -a :// $OUTSIDE/b.tar").exits(1);
 }
+
+#[test]
+fn a_stat_cache_that_an_earlier_release_has_added_to_is_passed_over() {
+    let project = Project::sealed();
+    // Files that were only just written are not cached.
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    project.ran("");
+    // It keeps the records of 72 bytes that it sees from the file's start, and adds one of its own.
+    for path in files_under(&project.root.join(".pipe/cache")) {
+        let mut bytes = std::fs::read(&path).unwrap();
+        if !bytes.starts_with(b"pipe stat cache") {
+            continue;
+        }
+        bytes.truncate((bytes.len() - 32) / 72 * 72);
+        bytes.extend([7; 72]);
+        bytes.extend(blake3::hash(&bytes).as_bytes());
+        std::fs::write(path, bytes).unwrap();
+    }
+    assert!(project.ran("").is_empty());
+}

@@ -80,8 +80,10 @@ impl Store {
         let path = self.path(&["cache", &Digest::of(owner.as_os_str().as_encoded_bytes()).hex()]);
         let bytes = fs::read(&path).unwrap_or_default();
         let sound = bytes.split_last_chunk::<32>().filter(|(body, sum)| Digest::of(body).0 == **sum);
-        let body = sound.and_then(|(body, _)| body.strip_prefix(HEADER)).unwrap_or_default();
-        let (records, _) = body.as_chunks::<RECORD>();
+        let body = sound.and_then(|(body, _)| body.strip_prefix(HEADER));
+        // A release that knows no header takes it for the start of a record, and writes it back out of step.
+        let (records, _) =
+            body.filter(|body| body.len() % RECORD == 0).unwrap_or_default().as_chunks::<RECORD>();
         let known = records.iter().map(|record| {
             let stat = Stat(std::array::from_fn(|i| u64::from_le_bytes(record.as_chunks().0[i])));
             (stat, (Digest(std::array::from_fn(|i| record[40 + i])), AtomicBool::new(false)))
