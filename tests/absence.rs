@@ -26,6 +26,17 @@ fn a_seal_with_an_empty_axis_is_an_error_and_nothing_after_it_runs() {
 }
 
 #[test]
+fn a_seal_with_an_empty_axis_is_an_error_before_its_inputs_are_made() {
+    let project = Project::new(
+        "[stage.list]\nrun = 'echo [] > l'\noutputs.l = 'l'\n\
+         [stage.score]\nrun = 'echo 1 > r'\noutputs.r = 'r'\n\
+         [stage.decision]\nuses = 'seal'\nmatrix.m.from = 'list.l'\ninputs.r = 'score.r'\ngates.g = 'r > matrix.m'\n",
+    );
+    project.pipe("run p.toml list").ok();
+    project.pipe("check p.toml").exits(2).says("no values");
+}
+
+#[test]
 fn every_cell_of_a_seal_needs_its_bundle() {
     let project = seal_of_each();
     let run = project.pipe("run p.toml --json").ok().json();

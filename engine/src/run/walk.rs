@@ -271,7 +271,9 @@ impl Walk {
             let read = axis_values(&self.store, &node, || self.binder.read(&self.plan.layout, link, &node));
             values.push(read.map_err(|error| self.plan.layout.blame(&name, "matrix", error))?);
         }
-        if values.iter().any(Vec::is_empty) && !matches!(self.sealing, Sealing::Given) {
+        // A seal with no cell is an error, which must not wait for what the seal would have read.
+        let may_be_empty = !self.plan.layout.is_seal(stage);
+        if may_be_empty && values.iter().any(Vec::is_empty) && !matches!(self.sealing, Sealing::Given) {
             // It has no cell to be skipped, so a failed seal would not stop what comes after it.
             let needs = self.needs_of_any_cell(vertex);
             if self.skips(vertex, &needs) {
