@@ -73,11 +73,14 @@ fn number(variable: &str, default: u64) -> u64 {
 
 /// It walks on until it has reached every outcome.
 ///
-/// For a long run, set `MODEL_STEPS`, and `MODEL_PIPE` to a release binary. `MODEL_SEED` is the first history's.
+/// For a long run, set `MODEL_STEPS`, and `MODEL_PIPE` to a release binary. `MODEL_SEED` is the first history's:
+/// with it, the walk takes that one history, or `MODEL_STEPS`, whatever it reaches.
 #[test]
 fn every_pass_and_every_registration_is_earned() {
     let program = std::env::var_os("MODEL_PIPE").map_or(crate::project::PIPE.into(), PathBuf::from);
-    let (first, least) = (number("MODEL_SEED", 0), number("MODEL_STEPS", 1000));
+    let is_chosen = std::env::var_os("MODEL_SEED").is_some();
+    let (first, least) =
+        (number("MODEL_SEED", 0), number("MODEL_STEPS", if is_chosen { HISTORY } else { 1000 }));
     let (mut reached, mut steps) = (BTreeMap::<String, u64>::new(), 0);
     loop {
         for outcome in walk::history(&program, first + steps / HISTORY, HISTORY) {
@@ -85,7 +88,7 @@ fn every_pass_and_every_registration_is_earned() {
         }
         steps += HISTORY;
         let missed: Vec<_> = OUTCOMES.iter().filter(|outcome| !reached.contains_key(**outcome)).collect();
-        if steps >= least && missed.is_empty() {
+        if steps >= least && (is_chosen || missed.is_empty()) {
             break;
         }
         assert!(steps < least.max(5000), "{steps} steps agreed with the model, but none reached {missed:?}");

@@ -236,13 +236,13 @@ impl Model {
     }
 
     /// Whether a gate that reads these reports learns something that the store did not hold at a freeze.
-    fn is_new(&self, freeze: usize, reports: &[&Receipt]) -> bool {
+    fn is_new(&self, freeze: usize, reports: &[&Task]) -> bool {
         let before = || self.receipts.iter().filter(|receipt| receipt.freezes <= freeze);
         let values_were_known =
-            before().any(|old| reports.iter().all(|report| old.values.contains(&report.task.value)));
+            before().any(|old| reports.iter().all(|report| old.values.contains(&report.value)));
         reports.iter().any(|report| {
-            before().all(|old| old.task.output != report.task.output)
-                && (report.task.reads_holdout || !values_were_known)
+            before().all(|old| old.task.output != report.output)
+                && (report.reads_holdout || !values_were_known)
         })
     }
 
@@ -263,8 +263,9 @@ impl Model {
         let opening = self.first_opening(pipeline).filter(|_| reads_holdout);
         let seen_files = opening.map_or(0, |opening| opening.seen);
         let is_early = |freeze: usize, stage: &str| {
-            let makers = own.needs.iter().filter(|need| need.starts_with(stage));
-            let reports: Vec<&Receipt> = makers.map(|maker| &self.receipts[done[maker]]).collect();
+            // As they are now: a result may have been made while its files were held out, and they no longer are.
+            let is_maker = |task: &&Task| own.needs.contains(&task.name) && task.name.starts_with(stage);
+            let reports: Vec<&Task> = tasks.iter().filter(is_maker).collect();
             seen_files == 0 && self.is_new(freeze, &reports)
         };
         let mut statement = Statement {
