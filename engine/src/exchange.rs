@@ -50,7 +50,7 @@ impl Project {
         }
         let (remote, (mut held, trees)) = (Remote::connect(url, true)?, holdouts(&store)?);
         let mut shipment = Shipment { objects: trees, ..Shipment::default() };
-        let mut logged = Vec::new();
+        let mut optional = HashSet::default();
         for (key, id) in store.receipts("")? {
             let receipt = store.receipt(key, id)?;
             if receipt
@@ -59,7 +59,7 @@ impl Project {
                 .try_fold(true, |all, node| store.has_whole(node).map(|whole| all && whole))?
             {
                 receipt.outputs.values().try_for_each(|node| store.closure(node, &mut shipment.objects))?;
-                logged.extend(receipt.log.filter(|_| logs));
+                optional.extend(receipt.log.filter(|_| logs).into_iter().chain(receipt.package_list()));
                 shipment.receipts.push((key, id));
             }
         }
@@ -86,7 +86,7 @@ impl Project {
         }
         for node in std::mem::take(&mut shipment.objects)
             .into_iter()
-            .chain(logged.into_iter().filter(|log| store.has(log).unwrap_or(false)))
+            .chain(optional.into_iter().filter(|node| store.has(node).unwrap_or(false)))
         {
             let is_kept_back = if store.has(&node)? {
                 held.contains(&node) && !with_holdout

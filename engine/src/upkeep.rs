@@ -75,6 +75,7 @@ impl Project {
                 .values()
                 .chain(given(&receipt))
                 .try_for_each(|node| store.closure(node, &mut known))?;
+            live.extend(receipt.package_list());
             let in_use = store.outcome(key)?.is_some_and(|outcome| outcome.receipt == id)
                 && !crate::execute::is_retracted(&archive.index.ledger, id);
             if is_decision(&receipt) {

@@ -57,30 +57,51 @@ pub enum Packages {
     Declared { name: String, platform: String, interpreter: Option<String> },
     /// The packages that the task could see, though no key covers them: a name and a version on each line.
     Found(String),
+    /// The same list, as an object. Every run hashes every receipt, so a long list is kept apart, and once.
+    Listed(Node),
+}
+
+impl Packages {
+    /// Of the list of packages that no key covers.
+    fn digest(&self) -> Option<Digest> {
+        static EMPTY: LazyLock<Digest> = LazyLock::new(|| Digest::of(b""));
+        match self {
+            Self::Declared { .. } => None,
+            Self::Found(list) if list.is_empty() => Some(*EMPTY),
+            Self::Found(list) => Some(Digest::of(list.as_bytes())),
+            Self::Listed(list) => Some(list.digest),
+        }
+    }
 }
 
 impl Receipt {
+    /// The object that lists its packages. Like a log, it may be absent.
+    pub fn package_list(&self) -> Option<Node> {
+        if let Some(Packages::Listed(list)) = self.packages { Some(list) } else { None }
+    }
+
     /// `id` is its own.
     pub fn outcome(&self, id: ReceiptId) -> Outcome {
-        let found = matches!(&self.packages, Some(Packages::Found(packages)) if !packages.is_empty());
         let outputs = self.outputs.clone().into_iter().collect();
         Outcome {
             receipt: id,
             outputs,
-            saw_unkeyed: found || !self.unkeyed.is_empty(),
+            saw_unkeyed: !self.unkeyed.is_empty(),
+            packages: self.packages.as_ref().and_then(Packages::digest),
             shortcuts: self.shortcuts.clone(),
             failed: self.failed.is_some(),
         }
     }
 }
 
-/// [`Outcome::saw_unkeyed`], without parsing. A quote inside a text is escaped, so only a name can match.
-fn saw_unkeyed(bytes: &[u8]) -> bool {
-    static NAMES: LazyLock<[Finder; 2]> =
-        LazyLock::new(|| [r#""unkeyed":["#, r#"{"found":""#].map(Finder::new));
-    let [folders, found] = &*NAMES;
-    folders.find(bytes).is_some()
-        || found.find_iter(bytes).any(|start| bytes.get(start + found.needle().len()) != Some(&b'"'))
+// A quote inside a text is escaped, and an output or a parameter has text for its value, so only the field can match.
+static UNKEYED: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""unkeyed":["#));
+static PACKAGES: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""packages":{"#));
+
+/// [`Outcome::packages`], without parsing the rest.
+fn packages_of(bytes: &[u8]) -> Option<Digest> {
+    let brace = PACKAGES.find(bytes)? + PACKAGES.needle().len() - 1;
+    Packages::deserialize(&mut serde_json::Deserializer::from_slice(&bytes[brace..])).ok()?.digest()
 }
 
 /// What the dependents of a task need from its receipt.
@@ -88,8 +109,10 @@ fn saw_unkeyed(bytes: &[u8]) -> bool {
 pub struct Outcome {
     pub receipt: ReceiptId,
     pub outputs: Vec<(String, Node)>,
-    /// False where the receipt lists no folder and no package that its key does not cover.
+    /// Whether the receipt lists a folder that its key does not cover.
     pub saw_unkeyed: bool,
+    /// The digest of its list of the packages that no key covers.
+    pub packages: Option<Digest>,
     pub shortcuts: Vec<Shortcut>,
     pub failed: bool,
 }
@@ -103,18 +126,22 @@ impl Outcome {
 /// `None` unless this is a receipt of `key`. `pipe` writes that and the outputs first, and then the rest is left
 /// for [`Store::parse_receipt`]: the id shows any damage there.
 fn outcome_of(key: Key, id: ReceiptId, bytes: &[u8]) -> Option<Outcome> {
-    let start = [b"{\"key\":\"", key.hex().as_bytes(), b"\",\"outputs\":"].concat();
-    let Some(rest) = bytes.strip_prefix(&start[..]) else {
+    let hex = key.hex();
+    let start: [&[u8]; 3] = [b"{\"key\":\"", hex.as_bytes(), b"\",\"outputs\":"];
+    let Some(rest) = start.iter().try_fold(bytes, |rest, piece| rest.strip_prefix(*piece)) else {
         let receipt = serde_json::from_slice::<Receipt>(bytes).ok().filter(|receipt| receipt.key == key)?;
         return Some(receipt.outcome(id));
     };
-    let outputs: IndexMap<_, _> =
+    let by_name: IndexMap<_, _, foldhash::fast::RandomState> =
         IndexMap::deserialize(&mut serde_json::Deserializer::from_slice(rest)).ok()?;
-    let outputs = outputs.into_iter().collect();
+    // `collect` would keep room for four, in every task of a run.
+    let mut outputs = Vec::with_capacity(by_name.len());
+    outputs.extend(by_name);
     Some(Outcome {
         receipt: id,
         outputs,
-        saw_unkeyed: saw_unkeyed(bytes),
+        saw_unkeyed: UNKEYED.find(bytes).is_some(),
+        packages: packages_of(bytes),
         shortcuts: Vec::new(),
         failed: false,
     })
@@ -200,6 +227,18 @@ impl Store {
         match serde_json::from_slice::<Receipt>(bytes) {
             Ok(receipt) if receipt.key == key => Ok(receipt),
             _ => Err(Error::damaged(self.receipt_path(key, id), "it is not a receipt of this key")),
+        }
+    }
+
+    /// The packages that a task could see, though no key covers them. `None` also where the list is absent.
+    pub fn found_packages(&self, receipt: &Receipt) -> Result<Option<String>> {
+        match &receipt.packages {
+            Some(Packages::Found(list)) => Ok(Some(list.clone())),
+            Some(Packages::Listed(list)) => match self.read(list) {
+                Err(Error::Absent(_)) => Ok(None),
+                read => Ok(Some(String::from_utf8_lossy(&read?).into_owned())),
+            },
+            Some(Packages::Declared { .. }) | None => Ok(None),
         }
     }
 

@@ -9,9 +9,12 @@ use crate::environment::{Built, Scrutiny, Top};
 use crate::plan::{Action, PRIVATE, Task};
 use crate::{Error, Result};
 use foldhash::HashMap;
-use pipe_store::Packages;
+use pipe_store::{Kind, Packages};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
+
+/// A list of packages of up to this many bytes is no longer than the name of an object that held it.
+const SHORT_LIST: usize = 80;
 
 /// What the tasks that declare no environment see, by their manifest's folder.
 #[derive(Default)]
@@ -46,7 +49,11 @@ pub(super) fn packages(host: &Host, job: &Job) -> Result<Option<Packages>> {
     if !matches!(job.task.action, Action::Run(_)) {
         return Ok(None);
     }
-    Ok(Some(Packages::Found(host.visible(&job.task).packages.clone())))
+    let list = &host.visible(&job.task).packages;
+    if list.len() <= SHORT_LIST {
+        return Ok(Some(Packages::Found(list.clone())));
+    }
+    Ok(Some(Packages::Listed(host.store.put(Kind::File, list.as_bytes())?)))
 }
 
 /// Adds the stage's `env`, and what leads the task to its packages.

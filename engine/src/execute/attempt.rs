@@ -48,6 +48,8 @@ struct Products {
 pub(super) fn attempt(host: &Host, job: &Job, lease: &Lease, may_fail: bool) -> Result<Finished> {
     let task = &job.task;
     let ledger = host.store.ledger_head(&host.ledger)?;
+    // First, since it may write to the store, and a failure there must not cost a finished task.
+    let packages = activation::packages(host, job)?;
     let started = SystemTime::now();
     let clock = Instant::now();
     let (products, isolation) = if task.is_seal() {
@@ -74,7 +76,7 @@ pub(super) fn attempt(host: &Host, job: &Job, lease: &Lease, may_fail: bool) -> 
         started: humantime::format_rfc3339_millis(started).to_string(),
         seconds: (clock.elapsed().as_secs_f64() * 1e3).round() / 1e3,
         ledger,
-        packages: activation::packages(host, job)?,
+        packages,
         unkeyed: task.unkeyed.clone(),
     };
     Ok(Finished { receipt, scans: products.outputs.into_values().chain(products.log).collect() })

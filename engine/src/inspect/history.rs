@@ -4,7 +4,7 @@ use super::Log;
 use crate::seal::{Archive, Identified, Seal, identify};
 use crate::{Error, Project, Result, SealReport};
 use itertools::Itertools;
-use pipe_store::{Access, Act, Digest, Key, Receipt, ReceiptId, Store, Subject};
+use pipe_store::{Access, Act, Digest, Key, Packages, Receipt, ReceiptId, Store, Subject};
 use serde::Serialize;
 use std::path::Path;
 
@@ -173,7 +173,10 @@ fn show_task(store: &Store, key: Key) -> Result<Shown> {
         .map(|outcome| outcome.receipt)
         .or(any)
         .ok_or_else(|| Error::usage(format!("{key} has no receipt")))?;
-    let receipt = store.receipt(key, id)?;
+    let mut receipt = store.receipt(key, id)?;
+    if let Some(list) = store.found_packages(&receipt)? {
+        receipt.packages = Some(Packages::Found(list));
+    }
     let retracted = store
         .ledger()?
         .retraction(|subject| *subject == Subject::Result { key, receipt: id })

@@ -107,7 +107,7 @@ impl Provenance {
         let fingerprints = signatures.iter().map(|made| made.public_key().fingerprint(Default::default()));
         Ok(Self {
             commits: commits(seal)?,
-            environments: environments(seal),
+            environments: environments(seal)?,
             sources: sources(seal)?,
             files: files(seal)?,
             params: Rows::of(params.into_iter().filter(|(name, _)| !name.is_empty()), Ok)?,
@@ -150,17 +150,18 @@ fn commits(seal: &Seal) -> Result<Vec<Commit>> {
         .collect())
 }
 
-fn environments(seal: &Seal) -> Vec<Environment> {
+fn environments(seal: &Seal) -> Result<Vec<Environment>> {
     let mut stages = IndexMap::<(Option<&String>, String, Vec<String>), IndexSet<&str>>::new();
     let name_and_version = |line: &str| line.split(' ').take(2).join(" ");
     for (sealed, receipt) in seal.plan.tasks.iter().zip(&seal.receipts) {
+        let found = seal.store.found_packages(receipt)?.unwrap_or_default();
         let (name, machine, text) = match &receipt.packages {
             Some(Packages::Declared { name, platform, interpreter }) => {
                 let part = receipt.parts.iter().find(|part| part.name == crate::environment::PART);
                 let machine = std::iter::once(platform).chain(interpreter).join(", ");
                 (Some(name), machine, part.map_or("", |part| &part.text))
             }
-            Some(Packages::Found(text)) => (None, String::new(), text.as_str()),
+            Some(Packages::Found(_) | Packages::Listed(_)) => (None, String::new(), found.as_str()),
             None if matches!(sealed.task.action, crate::plan::Action::Run(_)) => (None, String::new(), ""),
             None => continue,
         };
@@ -170,7 +171,7 @@ fn environments(seal: &Seal) -> Vec<Environment> {
     let environment = |((name, machine, packages), stages): ((Option<&String>, _, _), IndexSet<&str>)| {
         Environment { name: name.cloned(), machine, stages: some(stages.iter(), 12), packages }
     };
-    stages.into_iter().map(environment).collect()
+    Ok(stages.into_iter().map(environment).collect())
 }
 
 fn content(seal: &Seal, name: String, path: String, node: &Node) -> Result<Content> {

@@ -45,8 +45,10 @@ pub(super) fn pack(
     }
     let depth = if options.thin { Depth::Records } else { Depth::Whole };
     let (withheld, contents) = (Checker::new(project).check(seal, depth)?.withheld, seal.contents()?);
-    let logs = contents.logs.iter().filter(|log| options.logs && seal.store.open_object(log).is_ok());
-    let objects = contents.records.iter().chain(contents.bulk.iter().filter(|_| !options.thin)).chain(logs);
+    let optional = contents.logs.iter().filter(|_| options.logs).chain(&contents.package_lists);
+    let optional = optional.filter(|node| seal.store.open_object(node).is_ok());
+    let objects =
+        contents.records.iter().chain(contents.bulk.iter().filter(|_| !options.thin)).chain(optional);
     let objects = objects
         .filter(|node| !withheld.contains(node) && (options.with_holdout || !contents.held.contains(node)));
 

@@ -84,8 +84,9 @@ impl<'a> Checker<'a> {
 
     /// Hashes past every cache. Gives the held-out files that are not here.
     fn hash(&mut self, seal: &Seal, depth: Depth) -> Result<HashSet<Node>> {
-        let (store, Contents { records, bulk, logs, held }) = (&seal.store, seal.contents()?);
-        let rest = bulk.iter().chain(&logs).filter(|_| depth == Depth::Whole && !seal.thin);
+        let (store, Contents { records, bulk, logs, package_lists, held }) = (&seal.store, seal.contents()?);
+        let optional = &logs | &package_lists;
+        let rest = bulk.iter().chain(&optional).filter(|_| depth == Depth::Whole && !seal.thin);
         let nodes = records
             .iter()
             .chain(rest)
@@ -95,7 +96,7 @@ impl<'a> Checker<'a> {
             .collect_vec();
         store.fetch_each(nodes.iter().copied(), &|_, _| {})?;
         let may_lack = |node: &Node| {
-            held.contains(node) || logs.contains(node) && !bulk.contains(node) && !records.contains(node)
+            held.contains(node) || optional.contains(node) && !bulk.contains(node) && !records.contains(node)
         };
         let absent = nodes.par_iter().map(|node| match store.rehash(node) {
             Err(pipe_store::Error::Absent(_)) if may_lack(node) => Ok(Some(*node)),

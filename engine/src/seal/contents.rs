@@ -17,6 +17,8 @@ pub(crate) struct Contents {
     /// The rest of what a replay needs.
     pub bulk: HashSet<Node>,
     pub logs: HashSet<Node>,
+    /// Like the logs, these may be absent.
+    pub package_lists: HashSet<Node>,
     /// Of all those, the files that are held out.
     pub held: HashSet<Node>,
 }
@@ -25,7 +27,7 @@ impl Seal {
     /// Trees that are cut from others are left out, since they can be cut again.
     pub fn contents(&self) -> Result<Contents> {
         let (store, mut contents) = (&self.store, Contents::default());
-        let Contents { records, bulk, logs, held } = &mut contents;
+        let Contents { records, bulk, logs, package_lists, held } = &mut contents;
         let add = |to: &mut HashSet<Node>, node: &Node, keeps: &dyn Fn(&Node) -> bool| {
             let mut all = HashSet::default();
             store.closure(node, &mut all).map(|()| to.extend(all.into_iter().filter(keeps)))
@@ -60,6 +62,7 @@ impl Seal {
                 store.closure(&self.node(link)?, records)?;
             }
             logs.extend(receipt.log);
+            package_lists.extend(receipt.package_list());
         }
         for (link, is_read_by_engine) in links {
             let (root, node) = (self.origin(&link.origin)?, self.node(link)?);

@@ -23,7 +23,8 @@ impl Project {
         trust.accept(&seal)?;
         let (store, contents) = (self.open(Access::Write)?, seal.contents()?);
         store.adopt_lines(seal.index.ledger.lines().map(|(_, line)| line.clone()).collect(), path)?;
-        for node in contents.records.iter().chain(&contents.bulk).chain(&contents.logs) {
+        let optional = contents.logs.iter().chain(&contents.package_lists);
+        for node in contents.records.iter().chain(&contents.bulk).chain(optional) {
             if seal.store.has(node)? && !store.has(node)? {
                 store.receive(node, &mut seal.store.open_object(node)?, path)?;
             }
