@@ -121,6 +121,8 @@ impl Answer {
             }
             print_json(document, self.log)
         } else {
+            // The process is about to end, and a large report is slow to free.
+            std::mem::forget(self.json);
             print_text(&self.text, self.log)
         };
         let written = written.and_then(|()| io::stdout().flush());

@@ -53,6 +53,10 @@ pub(crate) fn real(path: &Path) -> PathBuf {
 
 /// A path that stays inside the folder that it starts from, normalised. `None` for any other.
 pub(crate) fn inner(path: &str) -> Option<String> {
+    let is_one_name = !matches!(path, "" | "." | "..") && !path.bytes().any(|byte| matches!(byte, b'/' | 0));
+    if is_one_name && path.len() <= 255 {
+        return Some(path.to_owned());
+    }
     let mut normal = String::with_capacity(path.len());
     for step in path.split('/').filter(|step| !matches!(*step, "" | ".")) {
         if step == ".." || step.len() > 255 || step.contains('\0') {
@@ -70,7 +74,8 @@ pub(crate) fn lies_in(path: &str, folder: &str) -> bool {
 }
 
 pub(crate) fn join(folder: &str, path: &str) -> String {
-    if folder.is_empty() || path.is_empty() { [folder, path].concat() } else { [folder, path].join("/") }
+    let between = if folder.is_empty() || path.is_empty() { "" } else { "/" };
+    String::with_capacity(folder.len() + 1 + path.len()) + folder + between + path
 }
 
 pub(crate) fn file_name(path: &str) -> &str {

@@ -111,8 +111,12 @@ struct Hex([u8; 64]);
 
 impl Hex {
     fn of(bytes: &[u8; 32]) -> Self {
+        // With no table and no branch, this compiles to a few vector instructions.
+        let digit = |nibble: u8| nibble + if nibble < 10 { b'0' } else { b'a' - 10 };
         let mut digits = [0; 64];
-        hex::encode_to_slice(bytes, &mut digits).expect("32 bytes take 64 digits");
+        for (pair, byte) in digits.as_chunks_mut().0.iter_mut().zip(bytes) {
+            *pair = [digit(byte >> 4), digit(byte & 15)];
+        }
         Self(digits)
     }
 }
@@ -151,5 +155,18 @@ impl<T: FromStr<Err = String>> de::Visitor<'_> for Parsed<T> {
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
         text.parse().map_err(E::custom)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_byte_has_the_digits_that_blake3_gives_it() {
+        for first in (0..=u8::MAX).step_by(32) {
+            let bytes = std::array::from_fn(|place| first + place as u8);
+            assert_eq!(&*Hex::of(&bytes), blake3::Hash::from(bytes).to_hex().as_str());
+        }
     }
 }

@@ -4,6 +4,7 @@ use crate::commit::Pending;
 use crate::locks::Locks;
 use crate::{AtPath, Digest, Error, Key, Node, Result, Tree, remove, temporary_file, temporary_folder};
 use foldhash::{HashMap, HashSet};
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -149,10 +150,15 @@ impl Store {
     }
 
     pub(crate) fn path(&self, steps: &[&str]) -> PathBuf {
-        let mut path = PathBuf::with_capacity(self.root.as_os_str().len() + 160);
+        let mut path = OsString::with_capacity(self.root.as_os_str().len() + 160);
         path.push(&self.root);
-        path.extend(steps);
-        path
+        for step in steps {
+            if !path.as_bytes().ends_with(b"/") {
+                path.push("/");
+            }
+            path.push(step);
+        }
+        path.into()
     }
 
     /// `path` as a folder and the way from there. The kernel then walks the store's own path only once,

@@ -57,9 +57,12 @@ impl FromStr for Node {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let parts = || {
-            let (word, rest) = text.split_once(' ')?;
-            let (size, digest) = rest.split_once(' ')?;
-            let kind = [Kind::File, Kind::Executable, Kind::Tree].into_iter().find(|k| k.word() == word)?;
+            let kind = [Kind::File, Kind::Executable, Kind::Tree]
+                .into_iter()
+                .find(|k| text.starts_with(k.word()))?;
+            let rest = text[kind.word().len()..].strip_prefix(' ')?;
+            let space = rest.bytes().position(|byte| byte == b' ')?;
+            let (size, digest) = (&rest[..space], &rest[space + 1..]);
             Some(Self { kind, size: size.parse().ok()?, digest: digest.parse().ok()? })
         };
         parts().ok_or_else(|| "expected a kind, a size and a digest".to_owned())

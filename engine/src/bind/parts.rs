@@ -54,7 +54,8 @@ pub(crate) fn parts(task: &Task, bound: &Bound) -> Vec<Part> {
     } = task;
     let Bound { files, probes: probe_outputs, inputs: input_nodes, environment } = bound;
     let mut parts = Vec::with_capacity(8);
-    let named = |kind: &str, name: &str| [kind, name].join(" ");
+    let named =
+        |kind: &str, name: &str| String::with_capacity(kind.len() + 1 + name.len()) + kind + " " + name;
     match action {
         Action::Run(Command::Script(script)) => parts.push(Part::text("script", script)),
         Action::Run(Command::Words(words)) => {

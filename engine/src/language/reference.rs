@@ -30,6 +30,9 @@ impl Reference {
             reference.output =
                 Some(output.strip_prefix('.').ok_or("expected `.` and an output's name")?.to_owned());
         }
+        if path.is_empty() {
+            return Ok(reference);
+        }
         let steps: Vec<&str> = path.split('/').filter(|step| !matches!(*step, "" | ".")).collect();
         if steps.contains(&"..") {
             return Err("a path in a reference cannot hold `..`".to_owned());

@@ -216,6 +216,10 @@ impl<'a> Parser<'a> {
             return Ok(self.since(start, Form::Not(Box::new(inner))));
         }
         let (first, mut rest) = (self.chain(level + 1)?, Vec::new());
+        // Most placeholders are one name, and end here.
+        if self.text.as_bytes().get(self.next) == Some(&b'}') {
+            return Ok(first);
+        }
         while let Some(operator) = operators.iter().find(|operator| self.eat(operator)) {
             rest.push((*operator, self.chain(level + 1)?));
         }
@@ -248,7 +252,9 @@ impl<'a> Parser<'a> {
     }
 
     fn word(&mut self) -> Option<&'a str> {
-        let word = self.rest().split(|c| !is_word(c)).next().filter(|word| !word.is_empty())?;
+        let rest = self.rest();
+        let word = Some(&rest[..rest.find(|c| !is_word(c)).unwrap_or(rest.len())])
+            .filter(|word| !word.is_empty())?;
         self.advance(word.len());
         Some(word)
     }

@@ -13,7 +13,7 @@ pub(crate) struct Template<'a> {
 impl<'a> Template<'a> {
     pub fn parse(text: &'a str) -> Result<Self, ExprError> {
         let (mut pieces, mut done) = (Vec::new(), 0);
-        while let Some(found) = text.as_bytes()[done..].windows(2).position(|pair| pair == b"{{") {
+        while let Some(found) = opening(&text[done..]) {
             // In `{{{ x }}}` the first brace is text.
             let open =
                 done + found + text[done + found..].bytes().take_while(|&byte| byte == b'{').count() - 2;
@@ -27,6 +27,11 @@ impl<'a> Template<'a> {
             done = end + 2;
         }
         Ok(Self { text, pieces, tail: &text[done..] })
+    }
+
+    /// Whether a string has no placeholder, and so is its own text.
+    pub fn is_plain(text: &str) -> bool {
+        opening(text).is_none()
     }
 
     pub fn paths(&self) -> Vec<Path> {
@@ -98,6 +103,11 @@ impl<'a> Template<'a> {
             other => Ok(vec![scalar(&other, expr)?]),
         }
     }
+}
+
+/// Where the first `{{` is.
+fn opening(text: &str) -> Option<usize> {
+    memchr::memchr_iter(b'{', text.as_bytes()).find(|brace| text[brace + 1..].starts_with('{'))
 }
 
 fn scalar(value: &Value, expr: &Expr) -> Result<String, ExprError> {

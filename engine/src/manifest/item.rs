@@ -91,6 +91,14 @@ impl Item {
         }
     }
 
+    /// The string, if it is one with no placeholder.
+    pub fn plain(&self) -> Option<&str> {
+        match &self.data {
+            Data::Scalar(Value::Text(text)) if Template::is_plain(text) => Some(text),
+            _ => None,
+        }
+    }
+
     /// The value as written, with no substitution.
     pub fn literal(&self) -> Value {
         match &self.data {
@@ -125,7 +133,7 @@ impl Item {
     }
 
     pub fn text(&self, scope: &Scope) -> Result<String, ManifestError> {
-        self.render(|template| template.text(scope))
+        self.plain().map_or_else(|| self.render(|template| template.text(scope)), |text| Ok(text.to_owned()))
     }
 
     /// A list of text, each with its place. A placeholder of a list gives an entry for each item.

@@ -158,7 +158,9 @@ impl Loader<'_> {
                 if !matches!(section.name.as_str(), "environment" | "source" | "stage" | "module") {
                     continue;
                 }
-                for field in into_fields(section.item)? {
+                let fields = into_fields(section.item)?;
+                self.pipeline.declared.reserve(fields.len());
+                for field in fields {
                     let name = [&namespace.prefix, field.checked_name("")?].concat();
                     if section.name == "module" {
                         if let Some(first) = modules.insert(name.clone(), field.span) {

@@ -112,7 +112,8 @@ pub(crate) fn read_file(path: &Path) -> Result<String, String> {
     if !metadata.is_file() {
         return Err(format!("{} is not a regular file; save its text in one", path.display()));
     }
-    let (file, mut bytes) = (std::fs::File::open(path).map_err(failed)?, Vec::new());
+    let file = std::fs::File::open(path).map_err(failed)?;
+    let mut bytes = Vec::with_capacity(metadata.len().min(LIMIT) as usize);
     if metadata.len() > LIMIT || file.take(LIMIT + 1).read_to_end(&mut bytes).map_err(failed)? as u64 > LIMIT
     {
         return Err(format!("{} is over the limit of 64 MiB; use a matrix, or split it", path.display()));
@@ -122,5 +123,5 @@ pub(crate) fn read_file(path: &Path) -> Result<String, String> {
         return Err(format!("{} is not UTF-8 text; save it as UTF-8", path.display()));
     }
     // A script must mean the same, and have the same key, whichever way its lines end.
-    Ok(text.replace("\r\n", "\n"))
+    Ok(if text.contains('\r') { text.replace("\r\n", "\n") } else { text.into_owned() })
 }

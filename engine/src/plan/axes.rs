@@ -300,6 +300,9 @@ impl Cells {
 
     /// The cells that have the `fixed` values, in order.
     pub fn select(&self, fixed: &[(String, String)], span: Span) -> Result<Vec<CellId>, ManifestError> {
+        if fixed.is_empty() && !self.stands_for_all {
+            return Ok(self.all().collect());
+        }
         check_names(fixed, self.axes.iter().map(|axis| axis.name.as_str()), span)?;
         let mut cells = vec![0];
         for axis in self.axes.iter().filter(|_| !self.stands_for_all) {

@@ -1,7 +1,7 @@
 //! The graph of a plan: what needs what, cycles, default targets, and how much work lies beyond each task.
 
 use super::links::{params_of, reference};
-use super::{Blocked, Link, Named, Plan, StageId, Vertex, VertexMap};
+use super::{Blocked, Link, Named, Plan, Planned, StageId, TaskId, Vertex, VertexMap};
 use crate::Result;
 use crate::manifest::ManifestError;
 use index_vec::{IndexVec, index_vec};
@@ -18,17 +18,18 @@ pub(crate) fn links(plan: &Plan, vertex: Vertex) -> impl Iterator<Item = &Link> 
 
 /// What a vertex is known to need, some of it perhaps twice.
 pub(crate) fn needs(plan: &Plan, vertex: Vertex) -> Vec<Vertex> {
+    if let Vertex::Task(id) = vertex
+        && let Planned::Task(_, needs) = &plan.tasks[id]
+    {
+        return needs.to_vec();
+    }
     let mut needs: Vec<Vertex> = links(plan, vertex).filter_map(Link::task).map(Vertex::Task).collect();
     if let Some(outline) = plan.outline(vertex) {
         needs.extend(outline.after.iter().copied().map(Vertex::Group));
         needs.extend(outline.awaited());
     }
-    match vertex {
-        Vertex::Task(id) => {
-            needs.extend(plan.task(id).iter().flat_map(|t| &t.after).copied().map(Vertex::Group))
-        }
-        Vertex::Group(group) => needs.extend(plan.group(group).iter().copied().map(Vertex::Task)),
-        Vertex::Axes(_) => {}
+    if let Vertex::Group(group) = vertex {
+        needs.extend(plan.group(group).iter().copied().map(Vertex::Task));
     }
     needs
 }
@@ -113,6 +114,16 @@ fn graph(plan: &Plan) -> DiGraph<Vertex, ()> {
 }
 
 pub(crate) fn check_cycles(plan: &Plan) -> Result<()> {
+    // Most manifests declare a stage after those that it reads.
+    let needs_only_earlier = |(id, planned): (TaskId, &Planned)| match planned {
+        Planned::Task(_, needs) => {
+            needs.iter().all(|need| matches!(need, Vertex::Task(other) if *other < id))
+        }
+        Planned::Outline(_) => false,
+    };
+    if plan.unexpanded.is_empty() && plan.tasks.iter_enumerated().all(needs_only_earlier) {
+        return Ok(());
+    }
     let graph = graph(plan);
     let Err(found) = toposort(&graph, None) else { return Ok(()) };
     let is_cycle = |nodes: &Vec<NodeIndex>| nodes.len() > 1 || graph.contains_edge(nodes[0], nodes[0]);

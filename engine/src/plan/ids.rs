@@ -58,6 +58,13 @@ impl Vertex {
     }
 }
 
+impl<T> VertexMap<T> {
+    /// Makes room at once, since growing by steps leaves behind as much memory as it keeps.
+    pub fn reserve_tasks(&mut self, count: usize) {
+        self.kinds[0].reserve_exact(count);
+    }
+}
+
 impl<T> std::ops::Index<Vertex> for VertexMap<T> {
     type Output = T;
 

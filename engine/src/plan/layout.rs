@@ -24,6 +24,7 @@ pub(crate) enum Named {
 pub(crate) struct Stage {
     /// Its place in `pipeline.declared`.
     declared: usize,
+    is_seal: bool,
     pub matrix: Matrix,
     /// `None` where an axis is read at run time.
     pub cells: Option<Cells>,
@@ -140,7 +141,8 @@ impl Layout {
                 self.task_count += cells.task_count();
             }
             let is_observed = declared.item.get("may_fail").is_some() || search.is_some();
-            let stage = Stage { declared: index, matrix, cells, is_observed, search };
+            let is_seal = super::settings::is_seal(declared);
+            let stage = Stage { declared: index, is_seal, matrix, cells, is_observed, search };
             self.named.push(Named::Stage(self.stages.push(stage)));
         }
         for (id, stage) in self.stages.iter_enumerated() {
@@ -205,7 +207,11 @@ impl Layout {
         namespace: &Namespace,
         span: Span,
     ) -> Result<Named, ManifestError> {
-        self.find(&[&namespace.prefix, name].concat()).ok_or_else(|| {
+        let found = match namespace.prefix.as_str() {
+            "" => self.find(name),
+            prefix => self.find(&[prefix, name].concat()),
+        };
+        found.ok_or_else(|| {
             let known =
                 self.pipeline.declared.keys().filter_map(|known| known.strip_prefix(&namespace.prefix));
             ManifestError::unknown(span, "stage or source", name, known)
@@ -213,7 +219,7 @@ impl Layout {
     }
 
     pub fn is_seal(&self, stage: StageId) -> bool {
-        super::settings::is_seal(self.declared(Named::Stage(stage)))
+        self.stages[stage].is_seal
     }
 
     /// The folder of a stage's manifest, from the project's.

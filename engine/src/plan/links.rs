@@ -8,7 +8,7 @@ use super::{
 use super::{SourceId, StageId, Step, TaskId, action};
 use crate::language::{Reference, Scope, quote_cell_value};
 use crate::manifest::{Data, Field, Item, ManifestError, Namespace};
-use crate::paths::{Globs, escape, file_name, inner};
+use crate::paths::{Globs, escape, file_name, inner, lies_in};
 use crate::{Error, Result};
 
 /// Why something cannot be resolved.
@@ -67,7 +67,10 @@ impl<'a> Resolver<'a> {
     pub fn position(&self, task: TaskId) -> (StageId, CellId) {
         let listed = task.index() < self.layout.task_count;
         let starts = if listed { &self.layout.starts } else { &self.expansions.starts };
-        let (first, stage) = starts[starts.partition_point(|(first, _)| *first <= task) - 1];
+        // Up to the first matrix, a task has its stage's place.
+        let own = starts.get(task.index()).filter(|(first, _)| *first == task);
+        let (first, stage) =
+            *own.unwrap_or_else(|| &starts[starts.partition_point(|(first, _)| *first <= task) - 1]);
         (stage, CellId::new(task.index() - first.index()))
     }
 
@@ -281,8 +284,10 @@ impl<'a> Resolver<'a> {
             }
             return Err(Blocked::Axes(stage));
         };
-        let (gathered, mut items) = (reference.cell.len() < cells.axis_count(), Vec::new());
-        for cell in cells.select(&reference.cell, item.span)? {
+        let (gathered, chosen) =
+            (reference.cell.len() < cells.axis_count(), cells.select(&reference.cell, item.span)?);
+        let mut items = Vec::with_capacity(chosen.len());
+        for cell in chosen {
             let output = named_output(item, reference, outputs(Some((cells, cell)))?)?;
             items.push(Linked {
                 link: Link { origin: Origin::Output(cells.task(cell), output.name), steps: Vec::new() },
@@ -392,6 +397,9 @@ pub(super) fn input_reference(field: &Field) -> Result<&Item, ManifestError> {
 }
 
 pub(super) fn reference(item: &Item, scope: &Scope) -> Result<Reference, ManifestError> {
+    if let Some(text) = item.plain() {
+        return Reference::parse(text).map_err(|why| item.error(why));
+    }
     // In brackets a value is one value, whatever it holds.
     let write = |before: &str, value: String| {
         let outside = before.split('"').step_by(2).collect::<String>();
@@ -447,7 +455,7 @@ fn check_source_reference(
 
 /// A path in the work folder that a manifest may claim.
 pub(super) fn work_path(item: &Item, text: &str) -> Result<String, ManifestError> {
-    let free = inner(text).filter(|path| !matches!(path.split('/').next(), Some(INPUTS | super::PRIVATE)));
+    let free = inner(text).filter(|path| !lies_in(path, INPUTS) && !lies_in(path, super::PRIVATE));
     free.ok_or_else(|| {
         item.error(format!("`{text}` is not a path that a task may use"))
             .hint(format!("give a relative path with no `..`, outside `{INPUTS}`"))

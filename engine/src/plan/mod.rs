@@ -44,7 +44,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 enum Planned {
-    Task(Arc<Task>),
+    /// With what it needs, which several passes ask for, and which would cost each a visit to the task.
+    Task(Arc<Task>, Box<[Vertex]>),
     /// It refers to a stage whose run-time axes have not been read, or turns on results that are not known.
     Outline(Box<Outline>),
 }
@@ -112,7 +113,7 @@ impl Plan {
 
     /// `None` while it is an outline.
     pub fn task(&self, task: TaskId) -> Option<&Arc<Task>> {
-        if let Planned::Task(task) = &self.tasks[task] { Some(task) } else { None }
+        if let Planned::Task(task, _) = &self.tasks[task] { Some(task) } else { None }
     }
 
     /// `None` for a task that is resolved, a stage that is expanded, and a group.
@@ -120,7 +121,7 @@ impl Plan {
         match vertex {
             Vertex::Task(task) => match &self.tasks[task] {
                 Planned::Outline(outline) => Some(outline),
-                Planned::Task(_) => None,
+                Planned::Task(..) => None,
             },
             Vertex::Axes(stage) => self.unexpanded.get(&stage),
             Vertex::Group(_) => None,
@@ -211,7 +212,12 @@ impl Plan {
 
     fn plan(&self, task: TaskId) -> Result<Planned, ManifestError> {
         match resolve_task(self.resolver(), task) {
-            Ok(task) => Ok(Planned::Task(Arc::new(task))),
+            Ok(task) => {
+                let mut needs = Vec::with_capacity(task.inputs.len() + task.after.len());
+                task.links().filter_map(Link::task).for_each(|maker| needs.push(Vertex::Task(maker)));
+                needs.extend(task.after.iter().copied().map(Vertex::Group));
+                Ok(Planned::Task(Arc::new(task), needs.into()))
+            }
             Err(Blocked::Invalid(error)) => Err(error),
             Err(Blocked::Axes(_) | Blocked::Results(_) | Blocked::Postponed) => {
                 let (stage, cell) = self.resolver().position(task);

@@ -69,11 +69,17 @@ pub(super) fn checked_pattern(key: &str, pattern: String, span: Span) -> Result<
 pub(super) fn command(item: &Item, scope: &Scope) -> Result<Command, ManifestError> {
     let command = match &item.data {
         Data::List(items) => {
-            let words = |item: &Item| match &item.data {
-                Data::Scalar(number @ (Value::Int(_) | Value::Float(_))) => Ok(vec![number.to_string()]),
-                _ => item.render(|template| template.words(scope)),
-            };
-            Command::Words(items.iter().map(words).flatten_ok().try_collect()?)
+            let mut words = Vec::with_capacity(items.len());
+            for item in items {
+                match (&item.data, item.plain()) {
+                    (Data::Scalar(number @ (Value::Int(_) | Value::Float(_))), _) => {
+                        words.push(number.to_string())
+                    }
+                    (_, Some(word)) => words.push(word.to_owned()),
+                    (_, None) => words.extend(item.render(|template| template.words(scope))?),
+                }
+            }
+            Command::Words(words)
         }
         _ => Command::Script(item.render(|template| template.script(scope))?),
     };

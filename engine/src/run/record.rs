@@ -4,7 +4,7 @@ use super::held::{HeldBefore, held};
 use super::name::{RunName, run_name};
 use super::view;
 use super::walk::Walk;
-use crate::paths::escape;
+use crate::paths::{escape, join};
 use crate::plan::{Origin, Task, TaskId, Vertex};
 use crate::seal::Finished;
 use crate::{Observer, Result};
@@ -98,7 +98,7 @@ impl Recorder {
                 let own =
                     if held.is_empty() { None } else { held.get(&Origin::Output(id, output.name.clone())) };
                 let node = own.map_or_else(|| before.shown(store, whole), |held| Ok(held.rest))?;
-                shown.push((escape(&task.name) + "/" + &output.path, node));
+                shown.push((join(&escape(&task.name), &output.path), node));
             }
         }
         view::show(store, &outputs.join(&self.name.folder), shown)
@@ -107,8 +107,10 @@ impl Recorder {
     fn put_run(&self, walk: &Walk, is_complete: bool) -> Result<()> {
         let (store, layout) = (&walk.store, &walk.plan.layout);
         let (root, pipeline) = (&layout.project.root, &layout.pipeline.name);
+        let mut tasks = Vec::with_capacity(walk.states().task_count());
+        tasks.extend(done(walk).map(|(_, task, finished)| (task.name.clone(), finished.key)));
         let mut run = Run {
-            tasks: done(walk).map(|(_, task, finished)| (task.name.clone(), finished.key)).collect(),
+            tasks,
             sources: itertools::sorted(walk.binder.roots.values().copied()).collect(),
             seals: walk.sealing.seals().iter().map(|seal| seal.id).collect(),
             pipeline: (self.name.record != *pipeline).then(|| pipeline.clone()),

@@ -56,5 +56,7 @@ pub(super) fn task_reports(walk: &Walk) -> Vec<TaskReport> {
         let outputs = outputs.iter().map(|(name, node)| (name.clone(), node.digest)).collect();
         TaskReport { name: walk.plan.name(member), key, status, outputs }
     };
-    walk.listed().map(report).collect()
+    let mut reports = Vec::with_capacity(walk.states().task_count());
+    reports.extend(walk.listed().map(report));
+    reports
 }

@@ -18,6 +18,10 @@ pub(crate) struct Schedule {
 }
 
 impl Schedule {
+    pub fn reserve_tasks(&mut self, count: usize) {
+        self.slots.reserve_tasks(count);
+    }
+
     /// Gives a vertex a turn once all of `needs` have ended. After its turn, it may be added again.
     pub fn add(&mut self, vertex: Vertex, needs: impl IntoIterator<Item = Vertex>) {
         for need in needs {

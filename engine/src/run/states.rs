@@ -33,6 +33,13 @@ pub(super) struct States {
 }
 
 impl States {
+    pub fn with_room_for(task_count: usize) -> Self {
+        let mut new = Self::default();
+        new.states.reserve_tasks(task_count);
+        new.schedule.reserve_tasks(task_count);
+        new
+    }
+
     pub fn get(&self, vertex: Vertex) -> &State {
         &self.states[vertex]
     }

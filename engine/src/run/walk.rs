@@ -70,7 +70,7 @@ impl Walk {
             holdouts: Holdouts::new(permit, store.clone()),
             packages: PackageWatch::default(),
             unspoiled: Unspoiled::default(),
-            states: States::default(),
+            states: States::with_room_for(plan.task_count()),
             late_targets: HashMap::default(),
             plan,
             store,
