@@ -2,9 +2,10 @@
 
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 use pipe_builtin::Backend;
-use pipe_engine::{Overrides, Request, Trust};
+use pipe_engine::{Overrides, Project, Request, Trust};
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 /// A declarative pipeline engine whose results prove themselves
 #[derive(Parser)]
@@ -54,6 +55,12 @@ pub enum Command {
         /// Try the pipeline with REF in a holdout's place, as in raw.holdout=raw/val, and seal nothing
         #[arg(long, value_name = "NAME.holdout=REF", value_parser = pair::<String>, conflicts_with_all = ["open_holdout", "outputs"])]
         rehearse: Vec<(String, String)>,
+        /// Start the named task from the resume folder of another key, or of its last attempt; seals disclose it
+        #[arg(long, value_name = "KEY")]
+        resume_from: Option<String>,
+        /// Print the tasks' logs on stderr as they are written
+        #[arg(long)]
+        stream: bool,
         /// Where to show the outputs [default: outputs in the project folder]
         #[arg(long, value_name = "DIR")]
         outputs: Option<PathBuf>,
@@ -82,6 +89,9 @@ pub enum Command {
         /// Check against this bundle instead of a store; once for each seal
         #[arg(long, value_name = "BUNDLE")]
         seal: Vec<PathBuf>,
+        /// Let results pass that `accept` or `--resume-from` gave
+        #[arg(long)]
+        allow_accepted: bool,
         /// Also demand that every seal is preregistered
         #[arg(long)]
         preregistered: bool,
@@ -136,29 +146,38 @@ pub enum Command {
     /// Print a read-only path of a result's output, which is good until the next gc
     #[command(after_help = "Example: pipe path 3fa9c1 model")]
     Path(crate::results::OneOutput),
-    /// List the seals and the ledger
+    /// List the runs, the seals and the ledger
     #[command(after_help = "Example: pipe log --json")]
     Log,
-    /// Show a seal, a definition, or a task's receipt and log
+    /// Show a seal, a definition, or a task's result or last attempt, with its log
     #[command(after_help = "Example: pipe show 'train[seed=2]'")]
     Show {
         /// A seal, bundle, key, definition or task name [default: the latest run's seal]
         id: Option<String>,
     },
-    /// Say what differs between two seals
+    /// Print a task's log, whether it is done, failed or running
+    #[command(after_help = "Example: pipe logs 'train[seed=2]' -f")]
+    Logs {
+        /// A task's name, or a key
+        task: String,
+        /// Go on printing until the task has ended
+        #[arg(short, long)]
+        follow: bool,
+    },
+    /// Say what differs between two seals, or two results
     #[command(after_help = "Example: pipe diff 3fa9c1 8be207")]
     Diff {
-        /// A seal or bundle
+        /// A seal or bundle; or a key or task
         from: String,
         /// Another
         to: String,
     },
-    /// Make a writable copy of a sealed output
+    /// Make a writable copy of a seal's or a result's output
     #[command(after_help = "Example: pipe get 3fa9c1 'train[seed=2].model' model.pkl")]
     Get {
-        /// A seal or bundle
+        /// A seal or bundle; or a key or task
         seal: String,
-        /// An output or source, as in `inputs`
+        /// Of a seal, an output or source, as in `inputs`; of a result, an output's name
         reference: String,
         /// Where to put it; nothing may be there
         destination: PathBuf,
@@ -196,10 +215,24 @@ pub enum Command {
         #[command(flatten)]
         pipeline: Pipeline,
         /// A stage, or one cell of it
-        task: String,
+        task: Option<String>,
+        /// Run the task's own command on the terminal, with a copy of its resume folder
+        #[arg(long, conflicts_with = "command")]
+        run: bool,
         /// What to run instead of bash
         #[arg(last = true)]
         command: Vec<OsString>,
+    },
+    /// Take tasks' last results for their present keys, where only `files` differ; seals disclose it
+    #[command(after_help = "Example: pipe accept train.toml train --reason 'only a comment changed'")]
+    Accept {
+        #[command(flatten)]
+        pipeline: Pipeline,
+        /// Stages or tasks
+        tasks: Vec<String>,
+        /// Why the results still hold; it stays on record
+        #[arg(long, value_name = "TEXT")]
+        reason: String,
     },
     /// Put a pipeline's definition on record, before its results are known
     #[command(after_help = "Example: pipe freeze train.toml")]
@@ -275,16 +308,34 @@ pub enum Command {
         #[arg(long)]
         with_holdout: bool,
     },
+    /// Say what takes the store's space, by source and stage
+    #[command(after_help = "Example: pipe du")]
+    Du,
+    /// Keep a result or a resume folder through every gc
+    #[command(after_help = "Example: pipe pin 3fa9c1")]
+    Pin {
+        /// A key, or a task's name
+        key: String,
+    },
+    /// Take a pin away
+    #[command(after_help = "Example: pipe unpin 3fa9c1")]
+    Unpin {
+        /// A key, or a task's name
+        key: String,
+    },
     /// Drop what no result, seal or resume folder names
-    #[command(after_help = "Example: pipe gc --unused --dry-run")]
+    #[command(after_help = "Example: pipe gc --older-than 14d --dry-run")]
     Gc {
-        /// Also drop outputs that no seal and no latest run needs
+        /// Also drop outputs that no seal, pin or latest run needs, superseded resume folders and deleted pipelines
         #[arg(long)]
         unused: bool,
+        /// As --unused, of only what no run has used for this long; any resume folder that old goes too
+        #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+        older_than: Option<Duration>,
         /// Free this seal's bulk, and keep its record and gate inputs
         #[arg(long, value_name = "SEAL")]
         forget: Vec<String>,
-        /// Only say how much would go
+        /// Only name what would go
         #[arg(long)]
         dry_run: bool,
     },
@@ -327,8 +378,8 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Pipeline {
-    /// A manifest, in the current folder or in the project's pipelines/
-    file: PathBuf,
+    /// A manifest, in the current folder or in the project's pipelines/ [default: pipeline.toml, or the only one]
+    file: Option<PathBuf>,
     /// Apply the parameters of [profile.NAME]
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
@@ -418,18 +469,18 @@ impl Command {
 }
 
 impl Pipeline {
-    pub fn request(self, targets: Vec<String>) -> Request {
-        Request {
-            file: self.file,
+    pub fn request(self, project: &Project, targets: Vec<String>) -> pipe_engine::Result<Request> {
+        project.with_default_manifest(Request {
+            file: self.file.unwrap_or_default(),
             overrides: Overrides { profile: self.profile, set: self.set, sources: self.source },
             targets,
-        }
+        })
     }
 }
 
 impl Targeted {
-    pub fn request(self) -> Request {
-        self.pipeline.request(self.targets)
+    pub fn request(self, project: &Project) -> pipe_engine::Result<Request> {
+        self.pipeline.request(project, self.targets)
     }
 }
 

@@ -2,8 +2,8 @@
 
 use crate::arguments::{Arguments, Command, Executor};
 use crate::output::{Answer, Exit};
-use crate::progress::Watcher;
-use crate::{catalogue, ci, init, text};
+use crate::progress::{self, Watcher};
+use crate::{catalogue, ci, daily, init, text};
 use bytesize::ByteSize;
 use clap::CommandFactory;
 use pipe_engine::{
@@ -13,8 +13,9 @@ use pipe_engine::{Rehearsal, Replayed, SealReport, Shown, Trust, Verdict, Verifi
 use serde_json::json;
 
 pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
-    let project =
-        Project::find(arguments.store.as_deref(), builtins.clone())?.with_remote(arguments.command.remote());
+    let project = Project::find(arguments.store.as_deref(), builtins.clone())?
+        .with_remote(arguments.command.remote())
+        .with_copy_meter(progress::copy_meter());
     let watcher = Watcher::default();
     let observe: pipe_engine::Observer = &|event| watcher.see(event);
     Ok(match arguments.command {
@@ -26,6 +27,8 @@ pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
             fresh,
             open_holdout,
             rehearse,
+            resume_from,
+            stream,
             outputs,
             executor,
             slurm_arg,
@@ -42,9 +45,12 @@ pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
                 device: machine.device(),
                 outputs,
                 slurm: (executor == Executor::Slurm).then_some(slurm_arg),
-                arguments: std::env::args_os().skip(1).map(|word| word.to_string_lossy().into()).collect(),
+                arguments: command_line(),
+                resume_from,
+                echo: progress::echo(stream),
+                paths: arguments.json,
             };
-            let request = pipeline.request();
+            let request = pipeline.request(&project)?;
             if retry_failed {
                 project.retract_failures(&request)?;
             }
@@ -55,18 +61,20 @@ pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
             }
         }
         Command::Status { pipeline, .. } => {
-            let tasks = project.status(&pipeline.request(), observe)?;
+            let tasks = project.status(&pipeline.request(&project)?, observe)?;
             Answer::new(text::statuses(&tasks), json!({ "tasks": tasks }))
         }
-        Command::Check { pipeline, seal, preregistered, signers, junit, markdown, .. } => {
-            let (request, trust) = (pipeline.request(), Trust { blindly: false, signers });
-            let check = match seal.is_empty() {
+        Command::Check {
+            pipeline, seal, allow_accepted, preregistered, signers, junit, markdown, ..
+        } => {
+            let trust = Trust { blindly: false, signers };
+            let check = pipeline.request(&project).and_then(|request| match seal.is_empty() {
                 true => project.check(&request, &trust, observe),
                 false => project.check_bundles(&request, &seal, &trust, observe),
-            };
+            });
             let problem = check.as_ref().map_or_else(
                 |error| Some((Exit::USAGE, error.full())),
-                |check| problem(check, preregistered),
+                |check| problem(check, preregistered, allow_accepted),
             );
             let (empty, message) = (Check::default(), problem.as_ref().map(|(_, message)| message.as_str()));
             ci::write(check.as_ref().unwrap_or(&empty), message, junit.as_deref(), markdown.as_deref())?;
@@ -96,6 +104,7 @@ pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
         Command::Path(output) => output.path(&project)?,
         Command::Log => project.history().map(|history| Answer::new(text::history(&history), history))?,
         Command::Show { id } => show(&project, id.as_deref())?,
+        Command::Logs { task, follow } => daily::logs(&project, &task, follow)?,
         Command::Diff { from, to } => {
             project.diff(&from, &to).map(|found| Answer::new(text::comparison(&found), found))?
         }
@@ -110,13 +119,29 @@ pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
             Answer::new(format!("wrote the seal {id} to {folder}\n{notes}there, run: {command}\n"), checkout)
         }
         Command::Graph { pipeline, format } => project
-            .graph(&pipeline.request())
+            .graph(&pipeline.request(&project)?)
             .map(|drawing| Answer::new(text::drawing(&drawing, format), drawing))?,
-        Command::Shell { pipeline, task, command } => {
-            Answer::status(project.shell(&pipeline.request(vec![task]), &command, observe)? as u8)
+        Command::Shell { pipeline, task, run, command } => {
+            let request = pipeline.request(&project, task.into_iter().collect())?;
+            let status = match run {
+                true => project.run_on_terminal(&request, observe)?,
+                false => project.shell(&request, &command, observe)?,
+            };
+            Answer::status(status as u8)
         }
+        Command::Accept { pipeline, tasks, reason } => daily::accepted(project.accept(
+            &pipeline.request(&project, tasks)?,
+            &reason,
+            &command_line(),
+            observe,
+        )?),
         Command::Freeze { pipeline } => {
-            let definition = project.freeze(&pipeline.request(Vec::new()), observe)?;
+            let request = pipeline.request(&project, Vec::new())?;
+            if let Some(word) = request.targets.first() {
+                return Err(Error::usage(format!("there is no manifest {word}"))
+                    .hint("a freeze covers a whole pipeline"));
+            }
+            let definition = project.freeze(&request, observe)?;
             Answer::new(format!("froze {definition}\n"), json!({ "definition": definition }))
         }
         Command::Retract { id, reason } => {
@@ -148,18 +173,19 @@ pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
         Command::Pull { with_holdout, .. } => project
             .pull(with_holdout, observe)
             .map(|moved| Answer::new(text::moved("pulled", &moved), moved))?,
-        Command::Gc { unused, forget, dry_run } => {
-            let tally = project.collect(&Collect { unused, forget, dry_run })?;
-            Answer::new(
-                format!(
-                    "{} {} files, {}\n",
-                    if dry_run { "would drop" } else { "dropped" },
-                    tally.files,
-                    ByteSize(tally.bytes)
-                ),
-                tally,
-            )
+        Command::Du => daily::usage(project.usage()?),
+        Command::Pin { key } => {
+            let key = project.pin(&key)?;
+            Answer::new(format!("pinned {}\n", key.short()), json!({ "pinned": key }))
         }
+        Command::Unpin { key } => {
+            let key = project.unpin(&key)?;
+            Answer::new(format!("unpinned {}\n", key.short()), json!({ "unpinned": key }))
+        }
+        Command::Gc { unused, older_than, forget, dry_run } => daily::collected(
+            project.collect_and_list(&Collect { unused, older_than, forget, dry_run })?,
+            dry_run,
+        ),
         Command::Fsck { dry_run } => {
             let found = project.inspect(dry_run)?;
             let error = (!found.damage.is_empty()).then(|| {
@@ -196,10 +222,15 @@ pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
     })
 }
 
+fn command_line() -> Vec<String> {
+    std::env::args_os().skip(1).map(|word| word.to_string_lossy().into()).collect()
+}
+
 fn show(project: &Project, name: Option<&str>) -> Result<Answer> {
     let shown = project.show_without_log(name)?;
     let log = match &shown {
         Shown::Task { receipt, .. } => Some(project.log(receipt)?),
+        Shown::Attempt(attempt) => Some(attempt.log()),
         _ => None,
     };
     Ok(Answer::new(text::shown(&shown), shown).with_log(log))
@@ -237,9 +268,12 @@ fn run_ending(answer: Answer, error: Option<Error>, failed: Option<String>) -> A
 }
 
 /// Why a check does not pass.
-fn problem(check: &Check, preregistered: bool) -> Option<(Exit, String)> {
+fn problem(check: &Check, preregistered: bool, allow_accepted: bool) -> Option<(Exit, String)> {
     let incomplete = (!check.is_complete())
         .then(|| (Exit::INCOMPLETE, "the pipeline is not complete for its present inputs".to_owned()));
+    let shortcut = check.shortcuts.first().filter(|_| !allow_accepted).map(|first| {
+        (Exit::INCOMPLETE, format!("{first}. Retract that result and run it, or add --allow-accepted"))
+    });
     let late =
         check.seals.iter().find(|seal| preregistered && seal.registration != Registration::Preregistered);
     let late = late.map(|seal| {
@@ -247,7 +281,12 @@ fn problem(check: &Check, preregistered: bool) -> Option<(Exit, String)> {
     });
     let unsealed = (preregistered && check.seals.is_empty())
         .then(|| (Exit::SEAL_FAILS, "there is no seal to be preregistered".to_owned()));
-    failed_seal(&check.seals).or(late).map(|message| (Exit::SEAL_FAILS, message)).or(incomplete).or(unsealed)
+    failed_seal(&check.seals)
+        .or(late)
+        .map(|message| (Exit::SEAL_FAILS, message))
+        .or(incomplete)
+        .or(unsealed)
+        .or(shortcut)
 }
 
 fn verified(seals: Vec<Verified>) -> Answer {

@@ -4,6 +4,7 @@ mod arguments;
 mod catalogue;
 mod ci;
 mod commands;
+mod daily;
 mod escape;
 mod init;
 #[cfg(test)]

@@ -152,10 +152,12 @@ fn print(text: &str) -> io::Result<()> {
 fn print_text(text: &str, log: Option<Log>) -> io::Result<()> {
     print(text)?;
     for (index, piece) in log.into_iter().flatten().enumerate() {
-        if index == 0 {
+        if index == 0 && !text.is_empty() {
             print("log\n")?;
         }
         print(&piece.map_err(io::Error::other)?)?;
+        // The next piece of a log that is followed may be long in coming.
+        io::stdout().flush()?;
     }
     Ok(())
 }

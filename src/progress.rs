@@ -4,11 +4,11 @@ use crate::escape::one_line;
 use crate::output::{tell, tell_error, tell_line};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use pipe_builtin::Progress;
-use pipe_engine::{Event, TaskStatus};
+use pipe_engine::{Echo, Event, TaskStatus};
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::io::{IsTerminal, Write};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -57,6 +57,7 @@ struct Running {
     first: Option<(Instant, u64)>,
     said: Instant,
     bar: Option<ProgressBar>,
+    last_line: Option<ProgressBar>,
 }
 
 #[derive(Default)]
@@ -69,6 +70,40 @@ pub struct Watcher {
 fn bar(template: &str) -> Option<ProgressBar> {
     let style = ProgressStyle::with_template(template).ok()?.progress_chars("=> ");
     Some(BARS.as_ref()?.add(ProgressBar::no_length().with_style(style)))
+}
+
+const BYTES: &str = "[{bar:30}] {bytes} of {total_bytes}  {bytes_per_sec}  {eta} left";
+
+/// How much of tasks' logs a run is to show.
+pub fn echo(stream: bool) -> Echo {
+    match (stream, &*BARS) {
+        (true, _) => Echo::EveryLine,
+        (false, Some(_)) => Echo::LastLine,
+        (false, None) => Echo::Nothing,
+    }
+}
+
+/// Shows how far the copy of a source has come. Sources are copied one at a time.
+pub fn copy_meter() -> impl Fn(&str, u64, u64) + Send + Sync {
+    let shown = Mutex::new((None, Instant::now()));
+    move |source, done, total| {
+        let Ok(mut shown) = shown.lock() else { return };
+        let (copying, said) = &mut *shown;
+        if done == 0 {
+            (*copying, *said) = (bar(&format!("{{prefix}} {BYTES}")), Instant::now());
+        }
+        if let Some(bar) = &*copying {
+            bar.set_prefix(one_line(source).into_owned());
+            bar.set_length(total);
+            bar.set_position(done);
+        } else if said.elapsed() > EVERY {
+            *said = Instant::now();
+            say(&format!("copied {} of {}", bytesize::ByteSize(done), bytesize::ByteSize(total)));
+        }
+        if done == total {
+            *copying = None;
+        }
+    }
 }
 
 impl Watcher {
@@ -90,9 +125,7 @@ impl Watcher {
             Event::Counted { .. } => {}
             Event::Moving { done, total } => {
                 let mut shown = self.total.borrow_mut();
-                *shown = shown
-                    .take()
-                    .or_else(|| bar("[{bar:30}] {bytes} of {total_bytes}  {bytes_per_sec}  {eta} left"));
+                *shown = shown.take().or_else(|| bar(BYTES));
                 if let Some(bar) = &*shown {
                     bar.set_length(total);
                     bar.set_position(done);
@@ -105,7 +138,13 @@ impl Watcher {
                 tracing::debug!("starting {task}");
                 running.insert(
                     task.to_owned(),
-                    Running { since: Instant::now(), first: None, said: Instant::now(), bar: None },
+                    Running {
+                        since: Instant::now(),
+                        first: None,
+                        said: Instant::now(),
+                        bar: None,
+                        last_line: None,
+                    },
                 );
             }
             Event::Lasting { task, log, folder } => {
@@ -114,6 +153,14 @@ impl Watcher {
             Event::Advanced { task, progress } => {
                 if let Some(running) = running.get_mut(task) {
                     running.advance(task, progress);
+                }
+            }
+            Event::Printed { task, line } => say(&format!("{task} | {line}")),
+            Event::LastLine { task, line } => {
+                if let Some(running) = running.get_mut(task) {
+                    running.last_line = running.last_line.take().or_else(|| bar("{wide_msg}"));
+                    let line = one_line(&format!("{task} | {line}")).into_owned();
+                    running.last_line.iter().for_each(|bar| bar.set_message(line.clone()));
                 }
             }
             Event::Ended { task, status } => match (status, running.remove(task)) {

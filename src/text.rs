@@ -1,6 +1,7 @@
 //! Reports as text for people.
 
 use crate::arguments::Notation;
+use crate::daily;
 use crate::escape::one_line;
 use pipe_engine::{
     Change, Check, Comparison, Drawing, GateReport, Grade, History, RunReport, SealReport, Shown,
@@ -9,6 +10,7 @@ use pipe_engine::{Rehearsal, Standing, Status, TaskStatus, Verified};
 use pipe_store::{Packages, Receipt, ReceiptId};
 use serde::Serialize;
 use serde_json::json;
+use std::collections::HashSet;
 
 /// The word that a value has in JSON.
 pub fn word(value: impl Serialize) -> String {
@@ -16,7 +18,7 @@ pub fn word(value: impl Serialize) -> String {
 }
 
 /// One line for each item, whatever its text holds.
-fn lines<T>(items: impl IntoIterator<Item = T>, line: impl Fn(T) -> String) -> String {
+pub fn lines<T>(items: impl IntoIterator<Item = T>, line: impl Fn(T) -> String) -> String {
     items.into_iter().map(|item| format!("{}\n", one_line(&line(item)))).collect()
 }
 
@@ -35,7 +37,14 @@ pub fn run(report: &RunReport) -> String {
         counts(&[Ran, Refused, Failed, Blocked, Skipped], report.tasks.iter().map(|task| task.status));
     let why =
         if report.tasks.iter().all(|task| task.status == Refused) { ": every result exists" } else { "" };
-    format!("{counted}{why}\n") + &report.seals.iter().map(seal).collect::<String>()
+    // A seal lists its own.
+    let disclosed = report.seals.iter().flat_map(|seal| &seal.disclosures.shortcuts);
+    let disclosed: HashSet<&str> = disclosed.map(|taken| taken.task.as_str()).collect();
+    let others = report.tasks.iter().filter(|task| !disclosed.contains(task.name.as_str()));
+    let shortcuts = others.flat_map(|task| task.shortcuts.iter().map(move |shortcut| (&task.name, shortcut)));
+    format!("{counted}{why}\n")
+        + &lines(shortcuts, |(task, shortcut)| format!("note: {task} {shortcut}"))
+        + &report.seals.iter().map(seal).collect::<String>()
 }
 
 /// What a gate read, or why it could not be judged.
@@ -64,7 +73,10 @@ fn gates(gates: &[GateReport]) -> String {
 
 pub fn seal(seal: &SealReport) -> String {
     let is_late = |gate: &&GateReport| {
-        seal.definition.is_some() && gate.required && !seal.disclosures.preregistered.contains(&gate.name)
+        seal.definition.is_some()
+            && seal.disclosures.shortcuts.is_empty()
+            && gate.required
+            && !seal.disclosures.preregistered.contains(&gate.name)
     };
     format!(
         "seal {} {}: {} (registration: {})\n",
@@ -91,7 +103,7 @@ pub fn statuses<'a>(tasks: impl IntoIterator<Item = &'a Status>) -> String {
 
 pub fn check(check: &Check) -> String {
     let done = check.tasks.iter().filter(|task| task.status == Standing::Done).count();
-    statuses(check.tasks.iter().filter(|task| task.status != Standing::Done))
+    statuses(check.tasks.iter().filter(|task| task.status != Standing::Done || !task.reasons.is_empty()))
         + &lines(&check.differences, |difference| format!("differs  {difference}"))
         + &format!("{done} of {} tasks have a result\n", check.tasks.len())
         + &lines(&check.notes, |note| format!("note: {note}"))
@@ -155,7 +167,11 @@ fn dated(time: &str, seal: &SealReport) -> String {
 }
 
 pub fn history(history: &History) -> String {
-    lines(&history.seals, |item| dated(&item.time, &item.seal))
+    let seals = history.seals.iter().map(|item| (&item.time, dated(&item.time, &item.seal)));
+    let mut events: Vec<_> =
+        seals.chain(history.runs.iter().map(|run| (&run.started, daily::run(run)))).collect();
+    events.sort_by(|a, b| b.0.cmp(a.0));
+    lines(events, |(_, line)| line)
         + &lines(history.ledger.iter().rev(), |entry| {
             let subject = entry.subject.trim_start_matches("blake3:");
             format!("{:.19}Z  {} {subject:.12}  {}  {}", entry.time, entry.act, entry.pipeline, entry.detail)
@@ -175,7 +191,10 @@ pub fn shown(shown: &Shown) -> String {
                 + &lines(&report.gates, |gate| format!("gate {}: {}", gate.name, gate.check))
                 + &lines(tasks, |(name, key)| format!("task {} {name}", key.short()))
         }
-        Shown::Task { id, receipt, retracted, .. } => task(*id, receipt, retracted.as_deref()),
+        Shown::Task { id, receipt, retracted, commit, dirty, .. } => {
+            task(*id, receipt, retracted.as_deref(), daily::commit(commit.as_deref(), *dirty))
+        }
+        Shown::Attempt(attempt) => daily::attempt(attempt),
         Shown::Definition { definition, retracted, seals } => {
             format!("definition {definition}\n")
                 + &lines(retracted, |why| format!("excluded: {why}"))
@@ -184,12 +203,14 @@ pub fn shown(shown: &Shown) -> String {
     }
 }
 
-fn task(id: ReceiptId, receipt: &Receipt, retracted: Option<&str>) -> String {
+fn task(id: ReceiptId, receipt: &Receipt, retracted: Option<&str>, commit: Option<String>) -> String {
     let Receipt { task, key, started, seconds, host, device, build, isolation, .. } = receipt;
     let mut all = vec![format!("task {task}"), format!("key {key}"), format!("receipt {id}")];
     all.extend(retracted.map(|why| format!("retracted: {why}")));
     all.push(format!("ran {started} for {seconds} s on {host}, {device}"));
     all.extend(receipt.failed.map(|status| format!("failed with status {status}, which `may_fail` allows")));
+    all.extend(receipt.shortcuts.iter().map(|shortcut| format!("it {shortcut}")));
+    all.extend(commit);
     all.push(format!("build {build}, isolation {isolation}"));
     match &receipt.packages {
         Some(Packages::Declared { name, platform, interpreter }) => {
@@ -225,7 +246,11 @@ pub fn comparison(found: &Comparison) -> String {
             lines(&found.tasks, |(name, reasons)| format!("  {name}: {}", reasons.join("; "))),
         )
         + &section("metrics", changes(&found.metrics))
-        + &section("verdicts", changes(&found.verdicts));
+        + &section("verdicts", changes(&found.verdicts))
+        + &section(
+            "files",
+            lines(found.files.values().flat_map(|diff| diff.lines()), |line| format!("  {line}")),
+        );
     if text.is_empty() { "nothing differs\n".to_owned() } else { text }
 }
 

@@ -25,6 +25,16 @@ pub enum Event<'a> {
         task: &'a str,
         progress: Progress,
     },
+    /// The next line of a task's log.
+    Printed {
+        task: &'a str,
+        line: &'a str,
+    },
+    /// The line that a task's log ends with for now.
+    LastLine {
+        task: &'a str,
+        line: &'a str,
+    },
     Ended {
         task: &'a str,
         status: TaskStatus,

@@ -1,7 +1,7 @@
 //! `pipe push` and `pipe pull`: what travels between a store and a remote.
 
 use crate::execute::{is_retracted, local_result};
-use crate::seal::Archive;
+use crate::seal::{Archive, retract_accepted_copies};
 use crate::{Error, Event, Observer, Project, Result};
 use foldhash::HashSet;
 use itertools::Itertools;
@@ -111,13 +111,21 @@ impl Project {
         let mut conflicts = Vec::new();
         for (key, ids) in &store.receipts("")?.into_iter().chunk_by(|(key, _)| *key) {
             let live: Vec<_> = ids.map(|(_, id)| id).filter(|&id| !is_retracted(&ledger, id)).collect();
-            let Some(theirs) = store.remote_receipts(key).find(|id| live.contains(id)) else { continue };
+            let offered: Vec<_> = store.remote_receipts(key).filter(|id| live.contains(id)).collect();
+            if offered.is_empty() {
+                continue;
+            }
             let receipts: Vec<_> = live.iter().map(|&id| store.receipt(key, id)).try_collect()?;
             if !receipts.iter().map(|receipt| &receipt.outputs).all_equal() {
                 conflicts.push(Conflict { key, task: receipts[0].task.clone() });
             }
-            if local_result(&store, &ledger, key)?.is_none() {
-                let receipt = store.receipt(key, theirs)?;
+            let adoptable = live
+                .iter()
+                .zip(&receipts)
+                .find(|(id, receipt)| offered.contains(id) && receipt.shortcuts.is_empty());
+            if let Some((&theirs, receipt)) = adoptable
+                && local_result(&store, &ledger, key)?.is_none()
+            {
                 for (name, node) in &receipt.outputs {
                     if !store.has_whole(node)? {
                         let error = Error::damage(format!(
@@ -131,6 +139,7 @@ impl Project {
             }
         }
         store.commit()?;
+        retract_accepted_copies(&store)?;
         Ok(Moved { objects, receipts: receipts.len(), seals, conflicts })
     }
 }

@@ -4,7 +4,7 @@
 //! record is as long as what was new.
 
 use crate::Result;
-use pipe_store::{Digest, Kept, Key, RunId, Store};
+use pipe_store::{Digest, Kept, Key, Node, RunId, Store};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 pub(crate) enum Line {
     Run(Box<Header>),
     Task(Described),
+    Due(Due),
     Holds(Holds),
     Ended(Ended),
     End(Box<End>),
@@ -64,6 +65,13 @@ pub(crate) struct Described {
     pub due: bool,
 }
 
+/// A task that this run is to execute, and that an earlier one has described.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Due {
+    pub name: String,
+    pub key: Key,
+}
+
 /// An output that will have a holdout in it. It is noted before the task starts, since the run may not
 /// live to tell the store.
 #[derive(Clone, Serialize, Deserialize)]
@@ -74,13 +82,16 @@ pub(crate) struct Holds {
     pub patterns: Vec<String>,
 }
 
-/// A task that ran or failed.
+/// A task that ran, failed or was accepted.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Ended {
     pub name: String,
     pub key: Option<Key>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
+    /// Whether `pipe accept` gave it its result.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub accepted: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -112,12 +123,16 @@ pub(crate) struct End {
     /// A stage of many such tasks stands for them, with their number.
     pub blocked: BTreeMap<String, usize>,
     pub skipped: BTreeMap<String, usize>,
+    /// What each source held. Left out where `same_as` is given.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<(String, Node)>,
 }
 
 pub(crate) struct Record {
     pub kept: Kept,
     pub header: Box<Header>,
     pub tasks: Vec<Described>,
+    due_again: Vec<Due>,
     pub holds: Vec<Holds>,
     pub ended: Vec<Ended>,
     pub end: Option<Box<End>>,
@@ -166,12 +181,26 @@ impl Record {
         })
     }
 
-    pub fn key_of(&self, task: &str, all: &[Record]) -> Option<Key> {
-        let ended = self.ended.iter().find(|ended| ended.name == task).and_then(|ended| ended.key);
-        ended.or_else(|| Some(self.tasks.iter().chain(self.done(all)).find(|other| other.name == task)?.key))
+    /// The name and key of each task that it was to execute.
+    pub fn due(&self) -> impl Iterator<Item = (&str, Key)> {
+        let described = self.tasks.iter().filter(|task| task.due).map(|task| (&*task.name, task.key));
+        described.chain(self.due_again.iter().map(|task| (&*task.name, task.key)))
     }
 
-    fn read(store: &Store, kept: Kept) -> Result<Option<Self>> {
+    /// The name and key of each task that it met, some of them twice.
+    pub fn met<'a>(&'a self, all: &'a [Record]) -> impl Iterator<Item = (&'a str, Key)> {
+        self.due().chain(self.done(all).map(|task| (&*task.name, task.key)))
+    }
+
+    pub fn key_of(&self, task: &str, all: &[Record]) -> Option<Key> {
+        self.met(all).find(|(name, _)| *name == task).map(|(_, key)| key)
+    }
+
+    pub fn is_going_on(&self, store: &Store) -> Result<bool> {
+        Ok(self.end.is_none() && !self.kept.pulled && store.is_going_on(self.kept.id)?)
+    }
+
+    pub fn read(store: &Store, kept: Kept) -> Result<Option<Self>> {
         let bytes = store.run_record(kept)?;
         // A line of a later release, or a damaged one, is passed over.
         let parse = |line: &[u8]| serde_json::from_slice::<Line>(line).ok();
@@ -179,12 +208,20 @@ impl Record {
         let lines: Vec<Line> = lines.into_par_iter().with_min_len(512).filter_map(parse).collect();
         let mut lines = lines.into_iter();
         let Some(Line::Run(header)) = lines.next() else { return Ok(None) };
-        let mut record =
-            Self { kept, header, tasks: Vec::new(), holds: Vec::new(), ended: Vec::new(), end: None };
+        let mut record = Self {
+            kept,
+            header,
+            tasks: Vec::new(),
+            due_again: Vec::new(),
+            holds: Vec::new(),
+            ended: Vec::new(),
+            end: None,
+        };
         for line in lines {
             match line {
                 Line::Run(_) => {}
                 Line::Task(task) => record.tasks.push(task),
+                Line::Due(due) => record.due_again.push(due),
                 Line::Holds(holds) => record.holds.push(holds),
                 Line::Ended(ended) => record.ended.push(ended),
                 Line::End(end) => record.end = Some(end),

@@ -8,6 +8,7 @@
 
 mod abort;
 mod bind;
+mod default_manifest;
 mod draft;
 mod dvc;
 mod environment;
@@ -31,9 +32,11 @@ mod project;
 mod report;
 mod request;
 mod results;
+mod resumable;
 mod run;
 mod seal;
 mod stored;
+mod tail;
 mod upkeep;
 mod verify;
 mod yaml;
@@ -45,16 +48,16 @@ pub use error::{Cause, Error, Result};
 pub use event::{Event, Observer, TaskStatus};
 pub use exchange::Moved;
 pub use execute::{BUILTIN_COMMAND, JOB_COMMAND, run_builtin, run_job};
-pub use inspect::{Change, Comparison, Drawing, History, Log, Shown};
+pub use inspect::{Attempt, AttemptStatus, Change, Comparison, Drawing, History, KeptRun, Log, Shown};
 pub use judge::{GateReport, Verdict};
 pub use manifest::Overrides;
 pub use project::{Builtins, Project};
-pub use request::{Request, RunOptions};
+pub use request::{Echo, Request, RunOptions};
 pub use results::{
     Cell, Column, CurveFile, Curves, Datum, Heading, Logged, Overlay, Query, Results, Role, Row, RowOutput,
     RowStatus, Sheet,
 };
-pub use run::{Check, Rehearsal, RunReport, Standing, Status, TaskReport};
-pub use seal::{Checkout, Export, Registration, SealReport, Trust};
-pub use upkeep::{Collect, Inspection};
+pub use run::{Accepted, Check, Rehearsal, RunReport, Standing, Status, TaskReport};
+pub use seal::{Checkout, Export, Registration, SealReport, TaskShortcut, Trust};
+pub use upkeep::{Collect, Collected, Inspection, Share, Usage};
 pub use verify::{Grade, Replayed, Verified, VerifyOptions};

@@ -32,7 +32,11 @@ pub struct Project {
     pub(crate) store: PathBuf,
     pub(crate) builtins: Builtins,
     pub(crate) remote: Option<String>,
+    pub(crate) copy_meter: Option<CopyMeter>,
 }
+
+/// Told a source's name, the bytes copied so far, and all that will be.
+type CopyMeter = Arc<dyn Fn(&str, u64, u64) + Send + Sync>;
 
 impl Project {
     /// The nearest folder, from the current one up, with `.pipe` or `.git`; else the current one.
@@ -43,12 +47,18 @@ impl Project {
             |f: &&Path| Some(*f) != home.as_deref() && (f.join(".pipe").is_dir() || f.join(".git").exists());
         let root = here.ancestors().find(is_root).unwrap_or(&here).to_owned();
         let store = store.map_or_else(|| root.join(".pipe"), |store| here.join(store));
-        Ok(Self { root, store, builtins, remote: None })
+        Ok(Self { root, store, builtins, remote: None, copy_meter: None })
     }
 
     /// Reads from this folder or `s3://` URL whatever the store lacks, and pushes and pulls there.
     pub fn with_remote(self, remote: Option<String>) -> Self {
         Self { remote: remote.filter(|url| !url.is_empty()), ..self }
+    }
+
+    /// While a large source is copied into the store, any thread may tell `meter` its name, the bytes
+    /// copied so far, and all that will be.
+    pub fn with_copy_meter(self, meter: impl Fn(&str, u64, u64) + Send + Sync + 'static) -> Self {
+        Self { copy_meter: Some(Arc::new(meter)), ..self }
     }
 
     pub(crate) fn open(&self, access: Access) -> Result<Arc<Store>> {

@@ -29,4 +29,19 @@ pub struct RunOptions {
     pub slurm: Option<Vec<String>>,
     /// The command line, for the record of the run.
     pub arguments: Vec<String>,
+    /// The start of a key whose resume folder the one target starts from. With `last`, each target starts
+    /// from that of its own last attempt at another key.
+    pub resume_from: Option<String>,
+    pub echo: Echo,
+    /// Whether the report gives each output's path in the store.
+    pub paths: bool,
+}
+
+/// How much of what running tasks print becomes [`crate::Event`]s.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Echo {
+    #[default]
+    Nothing,
+    LastLine,
+    EveryLine,
 }

@@ -3,7 +3,7 @@
 //! No key or verdict rests on one, so they are not synced, and a line that a crash cut short is ignored.
 
 use crate::layout::with_parent;
-use crate::{AtPath, Result, RunId, Store};
+use crate::{AtPath, Key, Result, RunId, Store};
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
@@ -41,10 +41,17 @@ impl Store {
         self.path(&[HISTORY, &[&*kept.id.hex(), if kept.pulled { PULLED } else { "" }].concat()])
     }
 
+    /// The run counts as going on for as long as this handle lives.
     pub fn begin_record(&self, id: RunId) -> Result<Growing> {
+        self.try_lock(Key(id.0))?;
         let path = self.history_path(Kept { id, pulled: false });
         let file = with_parent(&path, || File::create_new(&path)).at("write", &path)?;
         Ok(Growing { file, path })
+    }
+
+    /// Whether the process that began a record is alive.
+    pub fn is_going_on(&self, id: RunId) -> Result<bool> {
+        self.is_running(Key(id.0))
     }
 
     pub fn run_records(&self) -> Result<Vec<Kept>> {

@@ -10,6 +10,10 @@ use rayon::prelude::*;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+/// How much of a file is copied between two reports of progress.
+const PIECE: u64 = 32 << 20;
 
 impl Store {
     pub fn put(&self, kind: Kind, bytes: &[u8]) -> Result<Node> {
@@ -45,6 +49,24 @@ impl Store {
     /// Stores copies of the scanned files that are not here yet, and their trees.
     pub fn copy_in(&self, scanned: &Scanned) -> Result<()> {
         self.take_each(scanned, |found| self.copy(found))
+    }
+
+    /// As [`Store::copy_in`]. `meter` is told the bytes copied and all that will be, first with none copied.
+    pub fn copy_in_metered(&self, scanned: &Scanned, meter: &(dyn Fn(u64, u64) + Sync)) -> Result<()> {
+        let files = scanned.files.par_iter().with_min_len(16);
+        let lacking = files.map(|found| Ok(self.lacks(&found.node)?.then_some(found)));
+        let mut lacking: Vec<&Found> = lacking.filter_map(Result::transpose).collect::<Result<_>>()?;
+        let mut seen = HashSet::default();
+        lacking.retain(|found| seen.insert(found.node));
+        let (total, done) = (lacking.iter().map(|found| found.node.size).sum(), Mutex::new(0));
+        let copied = |bytes| {
+            let mut done = lock(&done);
+            *done += bytes;
+            meter(*done, total);
+        };
+        copied(0);
+        lacking.par_iter().try_for_each(|found| self.copy_metered(found, &copied))?;
+        self.keep(&scanned.node)
     }
 
     /// As [`Store::copy_in`], but takes the files away wherever nothing else can reach them.
@@ -112,9 +134,23 @@ impl Store {
     }
 
     fn copy(&self, found: &Found) -> Result<()> {
+        self.copy_metered(found, &|_| {})
+    }
+
+    fn copy_metered(&self, found: &Found, copied: &dyn Fn(u64)) -> Result<()> {
         let path = self.temporary()?;
-        // The kernel shares the blocks where the file system can.
-        fs::copy(&found.path, &path).at("copy into the store", &found.path)?;
+        let copy = || -> io::Result<()> {
+            let (from, mut to) = (File::open(&found.path)?, File::create_new(&path)?);
+            loop {
+                // The kernel shares the blocks where the file system can.
+                let bytes = io::copy(&mut (&from).take(PIECE), &mut to)?;
+                copied(bytes);
+                if bytes < PIECE {
+                    return Ok(());
+                }
+            }
+        };
+        copy().at("copy into the store", &found.path)?;
         match self.adopt_file(&found.node, path, &found.path) {
             Err(Error::Damaged { path, .. }) => Err(changed(path)),
             other => other,

@@ -6,14 +6,14 @@
 use crate::layout::with_parent;
 use crate::records::encode;
 use crate::runs::project_id;
-use crate::{AtPath, Key, Node, Result, Store};
+use crate::{AtPath, Key, Node, PipelineId, Result, Store};
 use foldhash::HashSet;
 use serde::de::DeserializeOwned;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-const UNFINISHED: &str = ".unfinished";
+pub(crate) const UNFINISHED: &str = ".unfinished";
 
 pub struct Journal {
     reads_folder: PathBuf,
@@ -86,10 +86,15 @@ impl Store {
 
     /// What those runs finished.
     pub fn noted_keys(&self) -> Result<Vec<Key>> {
+        self.noted_keys_except(&[])
+    }
+
+    pub fn noted_keys_except(&self, left_out: &[PipelineId]) -> Result<Vec<Key>> {
         let mut paths = Vec::new();
         for project in self.names(&["projects"])? {
-            let names =
-                self.names(&["projects", &project])?.into_iter().filter(|name| name.ends_with(UNFINISHED));
+            let is_wanted = |name: &str| !left_out.iter().any(|id| id.project == project && id.name == name);
+            let names = self.names(&["projects", &project])?;
+            let names = names.into_iter().filter(|file| file.strip_suffix(UNFINISHED).is_some_and(is_wanted));
             paths.extend(names.map(|name| self.project_path(&project, &name)));
         }
         read_lines(paths.into_iter())

@@ -131,10 +131,6 @@ impl Store {
         failed
     }
 
-    pub fn resume_folder(&self, key: Key) -> PathBuf {
-        self.path(&["resume", &key.hex()])
-    }
-
     /// A path on the store's file system that nothing uses. It is removed with this handle.
     pub fn temporary(&self) -> Result<PathBuf> {
         let mut tmp = lock(&self.tmp);

@@ -1,7 +1,8 @@
 //! The latest run of each pipeline: what `status` explains against, and what `gc --unused` keeps.
 
+use crate::journal::UNFINISHED;
 use crate::records::encode;
-use crate::{AtPath, Digest, Error, Key, Node, Result, SealId, Store};
+use crate::{AtPath, Digest, Error, Key, Node, Result, SealId, Store, remove};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::fs;
@@ -20,6 +21,13 @@ pub struct Run {
     /// The pipeline's name, where the record goes by a longer one since another manifest has that name too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pipeline: Option<String>,
+}
+
+/// One pipeline of one project.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PipelineId {
+    pub(crate) project: String,
+    pub(crate) name: String,
 }
 
 /// No pipeline has this file's name, since theirs end in `.json`.
@@ -58,14 +66,37 @@ impl Store {
 
     /// The run of every pipeline of every project, after the pipeline's name.
     pub fn runs(&self) -> Result<Vec<(String, Run)>> {
+        self.runs_except(&[])
+    }
+
+    pub fn runs_except(&self, left_out: &[PipelineId]) -> Result<Vec<(String, Run)>> {
         let mut runs = Vec::new();
         for project in self.names(&["runs"])? {
-            for name in self.names(&["runs", &project])?.iter().filter(|name| *name != SEALED) {
-                let run = self.parse(&self.path(&["runs", &project, name]))?;
-                runs.extend(run.map(|run| (name.strip_suffix(".json").unwrap_or(name).to_owned(), run)));
+            for file in self.names(&["runs", &project])?.iter().filter(|name| *name != SEALED) {
+                let name = file.strip_suffix(".json").unwrap_or(file).to_owned();
+                let id = PipelineId { project: project.clone(), name };
+                if !left_out.contains(&id) {
+                    runs.extend(self.parse(&self.path(&["runs", &project, file]))?.map(|run| (id.name, run)));
+                }
             }
         }
         Ok(runs)
+    }
+
+    /// Each pipeline that has a latest run in a project, with its manifest's path from there.
+    pub fn pipelines(&self, project: &Path) -> Result<Vec<(PipelineId, String)>> {
+        let (id, mut pipelines) = (project_id(project), Vec::new());
+        for name in self.names(&["runs", &id])?.iter().filter_map(|file| file.strip_suffix(".json")) {
+            let pipeline = PipelineId { project: id.clone(), name: name.to_owned() };
+            pipelines.extend(self.name_owner(project, name)?.map(|manifest| (pipeline, manifest)));
+        }
+        Ok(pipelines)
+    }
+
+    /// Drops a pipeline's latest run, and its note of what unfinished runs had finished.
+    pub fn forget_pipeline(&self, PipelineId { project, name }: &PipelineId) -> Result<()> {
+        remove(&self.project_path(project, &format!("{name}{UNFINISHED}")))?;
+        remove(&self.path(&["runs", project, &format!("{name}.json")]))
     }
 
     /// A project that has moved has no record under its new path, so it takes the newest other one.

@@ -1,15 +1,15 @@
 //! The ways in which a result may be other than what its key gives from the start.
 
-use crate::Key;
+use crate::{Key, ReceiptId};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
 /// No other store adopts a result that took one, and every seal downstream discloses it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "how", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Shortcut {
     /// The outputs are those of another key.
-    Accepted { from: Key, reason: String, time: String },
+    Accepted { from: Key, receipt: ReceiptId, reason: String, time: String },
     /// The task started from the resume folder of another key.
     Resumed { from: Key },
 }

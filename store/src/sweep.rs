@@ -13,7 +13,7 @@ pub struct Tally {
 }
 
 impl Tally {
-    fn add(&mut self, bytes: u64) {
+    pub fn add(&mut self, bytes: u64) {
         self.files += 1;
         self.bytes += bytes;
     }
@@ -21,7 +21,7 @@ impl Tally {
 
 impl Store {
     /// Every object. Its name does not say whether it is a tree, so a tree is given as a file.
-    fn objects(&self) -> Result<Vec<Node>> {
+    pub fn objects(&self) -> Result<Vec<Node>> {
         let mut nodes = Vec::new();
         for name in self.fanned("objects", "")? {
             let (hex, kind) =

@@ -53,12 +53,22 @@ pub(crate) struct Job {
     pub in_place: Vec<Option<InPlace>>,
     /// What to run it in. A job that is only checked has none.
     pub environment: Option<Arc<Environment>>,
+    /// The key whose resume folder it is to start from.
+    #[serde(default)]
+    pub resume_from: Option<Key>,
 }
 
 impl Job {
     pub fn new(task: Arc<Task>, bound: Bound, project: &std::path::Path, sources: &Sources) -> Self {
         let in_place = task.staged().map(|(_, link)| InPlace::of(project, sources, link)).collect();
-        Self { key: Key::of(&parts(&task, &bound)), task, bound, in_place, environment: None }
+        Self {
+            key: Key::of(&parts(&task, &bound)),
+            task,
+            bound,
+            in_place,
+            environment: None,
+            resume_from: None,
+        }
     }
 
     /// Every file and input that it is given.
@@ -212,8 +222,8 @@ impl Binder {
             Location::Path { path, snapshot } => {
                 let keeps =
                     *snapshot && self.store.access() == Access::Write && *origin == Origin::Source(id);
-                source::read(&self.store, &self.guard, &InPlace::whole(project, path, source, origin), keeps)
-                    .map(Some)
+                let place = InPlace::whole(project, path, source, origin);
+                source::read(&self.store, &self.guard, &layout.project, &source.name, &place, keeps).map(Some)
             }
             place => fetch::fetch(&self.store, place, project),
         };
@@ -229,7 +239,8 @@ impl Binder {
         let (source, origin) = (&layout.sources[id], Origin::Holdout(id));
         let Location::Path { path, snapshot } = &source.place else { return Ok(()) };
         let place = InPlace::whole(&layout.project.root, path, source, &origin);
-        if Some(&source::read(&self.store, &self.guard, &place, *snapshot)?) != self.roots.get(&origin) {
+        let node = source::read(&self.store, &self.guard, &layout.project, &source.name, &place, *snapshot)?;
+        if Some(&node) != self.roots.get(&origin) {
             return Err(Error::damage(format!(
                 "the holdout of `{}` changed while it was opened",
                 source.name

@@ -4,10 +4,12 @@ use super::generated::Generated;
 use super::guard::{Guard, Survey};
 use crate::paths::{Globs, join};
 use crate::plan::{Layout, Link, Location, Origin, Source, SourceId, Sources, Step};
-use crate::{Cause, Error, Result};
-use pipe_store::{Access, Node, StatCache, Store};
+use crate::{Cause, Error, Project, Result};
+use bytesize::ByteSize;
+use pipe_store::{Access, Node, Scanned, StatCache, Store};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 
 /// Where a source, or its holdout, lies on disk.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -88,14 +90,41 @@ fn skips(holdout: &Globs, only: bool, path: &str, is_folder: bool) -> bool {
     if only { !is_folder && !holdout.matches(path) } else { holdout.matches(path) }
 }
 
+/// A copy of this many bytes is worth a word.
+const LARGE: u64 = 64 << 20;
+
+/// Stores a source's files, and says so if that will take a while.
+fn copy_in(store: &Store, scanned: &Scanned, project: &Project, name: &str) -> Result<()> {
+    let announced = Once::new();
+    let meter = |done, total| {
+        if total >= LARGE {
+            announced.call_once(|| {
+                tracing::info!(
+                    "copying {} of the source `{name}` into the store; `snapshot = false` would leave it in place",
+                    ByteSize(total)
+                );
+            });
+            project.copy_meter.iter().for_each(|meter| meter(name, done, total));
+        }
+    };
+    Ok(store.copy_in_metered(scanned, &meter)?)
+}
+
 /// Names a source by content. `keeps` stores its files; its trees are stored wherever that may be done.
-pub(super) fn read(store: &Store, guard: &Guard, place: &InPlace, keeps: bool) -> Result<Node> {
+pub(super) fn read(
+    store: &Store,
+    guard: &Guard,
+    project: &Project,
+    name: &str,
+    place: &InPlace,
+    keeps: bool,
+) -> Result<Node> {
     let scanned = if place.only { place.survey(store) } else { place.scan_whole(store, guard) }?.scanned;
     if !place.holdout.is_empty() && !scanned.node.is_tree() {
         return Err(Error::usage("it is one file, so nothing can be held out of it")
             .hint("make the holdout a file in a folder"));
     } else if keeps {
-        store.copy_in(&scanned)?;
+        copy_in(store, &scanned, project, name)?;
     } else if store.access() == Access::Write {
         store.keep(&scanned.node)?;
     }

@@ -50,6 +50,7 @@ pub(super) fn attempt(host: &Host, job: &Job, lease: &Lease, may_fail: bool) -> 
     let ledger = host.store.ledger_head(&host.ledger)?;
     // First, since it may write to the store, and a failure there must not cost a finished task.
     let packages = activation::packages(host, job)?;
+    let shortcuts = host.store.resume_shortcuts(job.key)?;
     let started = SystemTime::now();
     let clock = Instant::now();
     let (products, isolation) = if task.is_seal() {
@@ -62,7 +63,7 @@ pub(super) fn attempt(host: &Host, job: &Job, lease: &Lease, may_fail: bool) -> 
     };
     let receipt = Receipt {
         key: job.key,
-        shortcuts: Vec::new(),
+        shortcuts,
         outputs: products.outputs.iter().map(|(name, scanned)| (name.clone(), scanned.node)).collect(),
         failed: products.failed,
         task: task.name.clone(),
@@ -253,6 +254,9 @@ fn explain_failure(host: &Host, world: &World, log: &Path, error: Error) -> Erro
         let log = kept.with_extension("log");
         let folder = kept.join(world.folder.strip_prefix(&world.root).unwrap_or(Path::new("")));
         error = error.followed_by(&format!("\nlog: {}\nwork folder: {}", log.display(), folder.display()));
+        if host.store.can_resume(key).unwrap_or(false) {
+            error = error.followed_by(&format!("\nresume folder: {}", world.resume.display()));
+        }
     }
     match hint {
         Some(hint) => error.hint(hint),
@@ -273,17 +277,35 @@ fn last_lines(log: &Path) -> String {
     lines[lines.len().saturating_sub(20)..].iter().map(|line| format!("\n  {line}")).collect()
 }
 
-/// Runs `command`, or a shell, in a job's world. Gives its exit status.
-pub(crate) fn shell(host: &Host, job: &Job, lease: &Lease, command: &[OsString]) -> Result<i32> {
-    let isolation = host.isolation(job)?;
-    let world = World::build(host, job, isolation, host.store.temporary()?, host.store.temporary()?)?;
-    let mut arguments = command.to_vec();
+/// What to run on the terminal, in a job's world.
+#[derive(Clone, Copy)]
+pub(crate) enum Session<'a> {
+    Bash,
+    Command(&'a [OsString]),
+    /// The task's own command, with a copy of its resume folder.
+    Task,
+}
+
+/// Gives the session's exit status. Nothing that it writes is kept.
+pub(crate) fn shell(host: &Host, job: &Job, lease: &Lease, session: Session) -> Result<i32> {
+    let (store, isolation) = (&host.store, host.isolation(job)?);
+    let resume = match session {
+        Session::Task => store.copy_of_resume_folder(job.key)?,
+        _ => store.temporary()?,
+    };
+    let world = World::build(host, job, isolation, store.temporary()?, resume)?;
     let mut passed = environment::passed(&job.task);
-    if arguments.is_empty() {
-        arguments = vec!["bash".into(), "--norc".into()];
+    if !matches!(session, Session::Command(_)) {
         passed.extend(std::env::var_os("TERM").map(|term| ("TERM".into(), term)));
-        passed.insert("PS1".into(), format!("({}) $ ", crate::paths::escape(&job.task.name)).into());
     }
+    let arguments = match session {
+        Session::Bash => {
+            passed.insert("PS1".into(), format!("({}) $ ", crate::paths::escape(&job.task.name)).into());
+            vec!["bash".into(), "--norc".into()]
+        }
+        Session::Command(command) => command.to_vec(),
+        Session::Task => arguments(host, &world)?,
+    };
     interrupt::ignore_ctrl_c();
     let program = arguments[0].clone();
     let mut launch = Launch { arguments, ..Launch::default() };

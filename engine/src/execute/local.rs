@@ -156,6 +156,7 @@ mod tests {
         let key = Key::of(&[]);
         let job = Arc::new(Job {
             environment: None,
+            resume_from: None,
             task: Arc::default(),
             key,
             bound: Default::default(),

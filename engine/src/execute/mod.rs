@@ -18,7 +18,7 @@ mod slurm;
 mod temporary;
 mod world;
 
-pub(crate) use attempt::shell;
+pub(crate) use attempt::{Session, shell};
 pub(crate) use builtin::PROGRESS;
 pub use builtin::{BUILTIN_COMMAND, run_builtin};
 pub(crate) use lease::Lease;

@@ -18,23 +18,31 @@ pub(crate) fn is_retracted(ledger: &Ledger, id: ReceiptId) -> bool {
     ledger.result_retraction(id).is_some()
 }
 
-/// A key's result, here or on the remote. A store that may change adopts the remote's, less its bytes.
+/// A key's result, here or on the remote. A store that may change adopts the remote's, less its bytes, unless
+/// that took a shortcut.
 pub(crate) fn stored_result(store: &Store, ledger: &Ledger, key: Key) -> Result<Option<Outcome>> {
     if let Some(outcome) = local_result(store, ledger, key)? {
         return Ok(Some(outcome));
     }
     let offered: Vec<ReceiptId> =
         store.remote_receipts(key).filter(|&id| !is_retracted(ledger, id)).collect();
-    let Some(&lowest) = offered.first() else { return Ok(None) };
+    if offered.is_empty() {
+        return Ok(None);
+    }
     if let Some(outcome) = store.outcome(key)?.filter(|outcome| offered.contains(&outcome.receipt)) {
         return Ok(Some(outcome));
     }
-    let bytes = store.receipt_bytes(key, lowest)?;
-    let receipt = store.parse_receipt(key, lowest, &bytes)?;
-    if store.access() == Access::Write {
-        store.add_receipt(key, &bytes, true)?;
+    for id in offered {
+        let bytes = store.receipt_bytes(key, id)?;
+        let receipt = store.parse_receipt(key, id, &bytes)?;
+        if receipt.shortcuts.is_empty() {
+            if store.access() == Access::Write {
+                store.add_receipt(key, &bytes, true)?;
+            }
+            return Ok(Some(receipt.outcome(id)));
+        }
     }
-    Ok(Some(receipt.outcome(lowest)))
+    Ok(None)
 }
 
 /// A receipt that is in use and not retracted, with all of its outputs here.
@@ -61,6 +69,15 @@ pub(crate) fn perform(host: &Host, job: &Job, lease: &Lease) -> Result<Performed
     store.fetch(job.stored_inputs())?;
     // Here, so that a build is neither retried nor timed as the task is.
     host.built(job)?;
+    if let Some(from) = job.resume_from
+        && let Some(aside) = store.resume_from(job.key, from)?
+    {
+        tracing::warn!(
+            "{} had a resume folder, which is in {} until `pipe gc`",
+            job.task.name,
+            aside.display()
+        );
+    }
     let finished = attempt_with_retries(host, job, lease)?;
     if host.replay {
         let receipt = finished.take_in(store);
@@ -74,12 +91,11 @@ pub(crate) fn perform(host: &Host, job: &Job, lease: &Lease) -> Result<Performed
         let _ = remove(&failed);
         let _ = remove(&failed.with_extension("log"));
     }
-    let resume = store.resume_folder(job.key);
     store.unlock_at_commit(job.key);
     // A failure keeps its checkpoints, for `--retry-failed`.
-    if resume.exists() && !outcome.failed {
+    if store.resume_folder(job.key).exists() && !outcome.failed {
         store.commit()?;
-        let _ = remove(&resume);
+        let _ = store.discard_resume_folder(job.key);
     } else {
         commit_if_cheap(store, began)?;
     }
@@ -120,7 +136,7 @@ fn record(host: &Host, job: &Job, finished: Finished) -> Result<Outcome> {
     let verdict = if same { "the same bytes as before" } else { "bytes that differ from its earlier result" };
     tracing::info!("{} ran again, and gave {verdict}", job.task.name);
     // The seals that name the earlier receipt are whole again, and keep their ids.
-    if same && !is_retracted(&host.ledger, earlier.receipt) {
+    if same && earlier.shortcuts.is_empty() && !is_retracted(&host.ledger, earlier.receipt) {
         return Ok(earlier);
     }
     Ok(store.record(&receipt)?)

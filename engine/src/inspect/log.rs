@@ -5,7 +5,7 @@ use encoding_rs::{Decoder, UTF_8};
 use pipe_store::{Node, Store};
 use std::io::{self, Read};
 
-const PIECE_BYTES: u64 = 64 << 10;
+const PIECE_BYTES: usize = 64 << 10;
 
 /// A log's text, piece by piece. No piece is empty, and what is not UTF-8 is replaced.
 pub struct Log {
@@ -15,7 +15,7 @@ pub struct Log {
 }
 
 impl Log {
-    fn new(bytes: impl Read + 'static) -> Self {
+    pub(super) fn new(bytes: impl Read + 'static) -> Self {
         Self { bytes: Box::new(bytes), decoder: Some(UTF_8.new_decoder_without_bom_handling()) }
     }
 
@@ -33,8 +33,10 @@ impl Log {
     }
 
     fn read_piece(&mut self) -> io::Result<Vec<u8>> {
-        let mut piece = Vec::new();
-        self.bytes.by_ref().take(PIECE_BYTES).read_to_end(&mut piece)?;
+        // One read, since a log that is followed gives what it has, and then waits.
+        let mut piece = vec![0; PIECE_BYTES];
+        let length = self.bytes.read(&mut piece)?;
+        piece.truncate(length);
         if piece.ends_with(b"\r") {
             // A CRLF stays in one piece.
             self.bytes.by_ref().take(1).read_to_end(&mut piece)?;

@@ -89,13 +89,14 @@ impl Merged {
     }
 }
 
-/// `value`, in the type of its default.
+/// `value`, in the type of its default. A float may stand for an integer, as in `weight_decay = 0`.
 fn conform(name: &str, default: &Value, value: Value) -> Result<Value, String> {
     match (default, value) {
         (Value::Float(_), Value::Int(n)) if n as f64 as i128 == n => Ok(Value::Float(n as f64)),
         (Value::Float(_), Value::Int(n)) => Err(format!(
             "`{name}` is a float by default, and a float would round {n}; make the default an integer"
         )),
+        (Value::Int(_), value @ Value::Float(_)) => Ok(value),
         (_, value) if *default == Value::Null || default.kind() == value.kind() => Ok(value),
         (_, value) => {
             Err(format!("`{name}` is {} by default, but {value} is {}", default.kind(), value.kind()))

@@ -45,6 +45,21 @@ pub(crate) fn upstream(plan: &Plan, mut ends: Vec<Vertex>) -> VertexMap<bool> {
     needed
 }
 
+/// Whether any of these reads a holdout, or anything that was made from one, as far as is known. To come
+/// `after` a task is not to read it.
+pub(crate) fn is_downstream_of_holdout(plan: &Plan, mut ahead: Vec<Vertex>) -> bool {
+    let mut seen = foldhash::HashSet::default();
+    while let Some(vertex) = ahead.pop() {
+        if !seen.insert(vertex) {
+            continue;
+        } else if links(plan, vertex).any(|link| link.holdout().is_some()) {
+            return true;
+        }
+        ahead.extend(links(plan, vertex).filter_map(Link::task).map(Vertex::Task));
+    }
+    false
+}
+
 /// The members that the targets pick out. With no target, those of the seals, and of the stages that nothing refers to.
 pub(crate) fn ends(plan: &Plan, targets: &[String]) -> Result<Vec<Vertex>> {
     if targets.is_empty() {

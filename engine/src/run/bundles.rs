@@ -59,6 +59,8 @@ impl Project {
             add_retractions(&mut walk, Registrar::new(first.index.ledger.clone()), &mut check.seals)?;
         }
         check.differences.extend(missing_bundles(&walk.plan, &request.targets, &seals)?);
+        let disclosed = check.seals.iter().flat_map(|seal| &seal.disclosures.shortcuts);
+        check.shortcuts = disclosed.unique().cloned().collect();
         check.differences = check.differences.into_iter().unique().collect();
         check.notes = check.notes.into_iter().unique().collect();
         Ok(check)

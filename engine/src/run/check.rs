@@ -3,7 +3,7 @@
 use super::status::statuses;
 use super::{Standing, Status};
 use crate::seal::Archive;
-use crate::{Error, Observer, Project, Request, Result, SealReport, Trust};
+use crate::{Error, Observer, Project, Request, Result, SealReport, TaskShortcut, Trust};
 use pipe_store::Access;
 use serde::Serialize;
 
@@ -15,6 +15,8 @@ pub struct Check {
     pub differences: Vec<String>,
     /// What was taken on trust.
     pub notes: Vec<String>,
+    /// The results that were accepted or resumed. [`Check::is_complete`] counts them as any other.
+    pub shortcuts: Vec<TaskShortcut>,
 }
 
 impl Check {
@@ -26,8 +28,9 @@ impl Check {
 impl Project {
     pub fn check(&self, request: &Request, trust: &Trust, observe: Observer) -> Result<Check> {
         let mut walk = self.look(request, Access::Inspect, observe)?;
-        let check =
-            Check { tasks: statuses(&mut walk)?, seals: walk.sealing.seals().to_vec(), ..Check::default() };
+        let tasks = statuses(&mut walk)?;
+        let seals = walk.sealing.seals().to_vec();
+        let check = Check { tasks, seals, shortcuts: walk.shortcuts(), ..Check::default() };
         if trust.signers.is_none() {
             return Ok(check);
         }

@@ -76,7 +76,8 @@ impl Describer {
             Entry::Vacant(place) => place.insert(shape(layout, stage).map_err(|error| layout.report(error))?),
         };
         let (files, probes) = (walk.binder.files(layout, task)?, walk.binder.probes(layout, task)?);
-        let mut code = format!("{}{files:?}{probes:?}", shape.text);
+        let environment = walk.binder.environment(layout, task)?.map(|it| it.key_text(&task.folder));
+        let mut code = format!("{}{files:?}{probes:?}{}", shape.text, environment.unwrap_or_default());
         let mut params: BTreeMap<_, _> = shape.source_params.iter().chain(&task.params).cloned().collect();
         let mut after_holdout = task.links().any(|link| link.holdout().is_some());
         for input in &task.inputs {

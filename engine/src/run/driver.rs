@@ -1,8 +1,10 @@
 //! `pipe run`: handing the tasks that are due to an executor.
 
+use super::outputs::Paths;
 use super::record::Recorder;
 use super::report::task_reports;
 use super::results::{Results, Sealing};
+use super::resume::Resumer;
 use super::scribe::Scribe;
 use super::states::State;
 use super::walk::{Turn, Walk};
@@ -62,6 +64,7 @@ impl Project {
         } else {
             (Permit::Rehearsal, Sealing::Rehearse(Vec::new()), None)
         };
+        let resumer = Resumer::new(&plan, &store, &request.targets, options.resume_from.as_deref())?;
         let mut walk = Walk::new(plan, store.clone(), permit, Results::stored(), sealing)?;
         let recorder = Recorder::new(&walk, outputs)?;
         let scribe = Scribe::new(&walk, &options.arguments);
@@ -74,10 +77,11 @@ impl Project {
         let executor = executor.or_else(|error| recorder.mark_unsealed(&walk).and(Err(error)))?;
         let driver = Driver {
             walk,
-            queue: Queue::new(executor, store, observe),
+            queue: Queue::new(executor, store, observe).with_echo(options.echo),
             recorder,
             scribe,
-            targets: &request.targets,
+            resumer,
+            request,
             options,
             observe,
             heights: None,
@@ -94,7 +98,8 @@ struct Driver<'a> {
     queue: Queue<'a>,
     recorder: Recorder,
     scribe: Scribe,
-    targets: &'a [String],
+    resumer: Resumer,
+    request: &'a Request,
     options: &'a RunOptions,
     observe: Observer<'a>,
     /// Worked out when the first task is due.
@@ -117,11 +122,12 @@ impl Driver<'_> {
             self.fail(error);
         }
         let went_well = self.errors.is_empty() && !interrupt::is_raised();
-        if let Err(error) =
-            self.recorder.conclude(&self.walk, self.targets.is_empty(), went_well, self.observe)
-        {
+        let concluded =
+            self.recorder.conclude(&self.walk, self.request, went_well, self.options.paths, self.observe);
+        let paths = concluded.unwrap_or_else(|error| {
             self.fail(error);
-        }
+            Paths::default()
+        });
         let Self { mut walk, mut errors, mut scribe, .. } = self;
         errors.extend(
             interrupt::is_raised()
@@ -129,7 +135,8 @@ impl Driver<'_> {
         );
         let error = errors.into_iter().min_by_key(Error::cause);
         scribe.end(&mut walk, error.as_ref());
-        let run = RunReport { tasks: task_reports(&walk), seals: walk.sealing.seals().to_vec(), error };
+        let run =
+            RunReport { tasks: task_reports(&walk, paths), seals: walk.sealing.seals().to_vec(), error };
         let rehearsed = walk.sealing.rehearsed().to_vec();
         walk.abandon();
         Ok(Rehearsal { run, rehearsed })
@@ -180,8 +187,8 @@ impl Driver<'_> {
         if !self.options.fresh || self.walk.results.is_fresh(key) {
             return Ok(());
         }
-        let (plan, mut is_named) = (&self.walk.plan, self.targets.is_empty());
-        for target in self.targets {
+        let (plan, mut is_named) = (&self.walk.plan, self.request.targets.is_empty());
+        for target in &self.request.targets {
             is_named |= plan.layout.stage_of(target)? == plan.stage(Vertex::Task(id))
                 && plan.select(target)?.contains(&Vertex::Task(id));
         }
@@ -221,10 +228,14 @@ impl Driver<'_> {
         self.queue.executor.admit(task).map_err(blame)
     }
 
-    fn push(&mut self, id: TaskId, job: Job) {
+    fn push(&mut self, id: TaskId, mut job: Job) {
         let vertex = Vertex::Task(id);
         if let Err(error) = self.admit_task(vertex, &job.task) {
             return self.fail_task(vertex, error);
+        }
+        match self.resumer.choose(&self.walk, id, job.key) {
+            Ok(from) => job.resume_from = from,
+            Err(error) => return self.fail_task(vertex, error),
         }
         self.scribe.due(&mut self.walk, id, job.key);
         match self.twins.entry(job.key) {

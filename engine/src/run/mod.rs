@@ -1,20 +1,24 @@
 //! Walking a plan: to run it, to say where it stands, or to check it.
 
+mod accept;
 mod bundles;
 mod check;
 mod describe;
 mod driver;
+mod echo;
 mod freeze;
 mod git;
 mod held;
 mod listed;
 mod name;
+mod outputs;
 mod packages;
 mod queue;
 mod record;
 mod report;
 mod results;
 mod retry;
+mod resume;
 mod schedule;
 mod scribe;
 mod shell;
@@ -23,6 +27,7 @@ mod status;
 mod view;
 mod walk;
 
+pub use accept::Accepted;
 pub use check::Check;
 pub(crate) use queue::Queue;
 pub use report::{Rehearsal, RunReport, TaskReport};

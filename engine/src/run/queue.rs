@@ -1,8 +1,9 @@
 //! The jobs that wait for room or are running: which starts next, and how far each has come.
 
+use super::echo::Echoer;
 use crate::execute::{Executor, Job, Offer, PROGRESS, Performed};
 use crate::plan::{PRIVATE, Resources, TaskId, Vertex};
-use crate::{Event, Observer, Result};
+use crate::{Echo, Event, Observer, Result};
 use foldhash::HashMap;
 use indexmap::IndexMap;
 use pipe_store::Store;
@@ -33,12 +34,14 @@ pub(crate) struct Queue<'a> {
     /// When each job that has just ended had started.
     ended: HashMap<Vertex, SystemTime>,
     glanced: Instant,
+    echoer: Echoer<'a>,
 }
 
 impl<'a> Queue<'a> {
     pub fn new(executor: Box<dyn Executor>, store: Arc<Store>, observe: Observer<'a>) -> Self {
         Self {
             executor,
+            echoer: Echoer::new(store.clone(), observe),
             store,
             observe,
             jobs: HashMap::default(),
@@ -50,8 +53,14 @@ impl<'a> Queue<'a> {
         }
     }
 
+    pub fn with_echo(mut self, echo: Echo) -> Self {
+        self.echoer.echo = echo;
+        self
+    }
+
     /// Of those that fit, the greatest `height` starts first, then the lowest `number`.
     pub fn push(&mut self, number: TaskId, job: Job, height: u32) {
+        self.echoer.expect(job.key);
         self.jobs.insert(number, Arc::new(job));
         self.enqueue((height, Reverse(number)));
     }
@@ -92,7 +101,10 @@ impl<'a> Queue<'a> {
             if let Some((since, _)) = self.running.remove(&number) {
                 self.ended.insert(Vertex::Task(number), SystemTime::now() - since.elapsed());
             }
-            ended.extend(self.jobs.remove(&number).map(|job| (number, job, performed)));
+            if let Some(job) = self.jobs.remove(&number) {
+                self.echoer.finish(&job, &performed);
+                ended.push((number, job, performed));
+            }
         }
         Ok(ended)
     }
@@ -122,6 +134,7 @@ impl<'a> Queue<'a> {
     }
 
     fn glance(&mut self) {
+        self.echoer.glance(self.running.keys().map(|number| &*self.jobs[number]));
         // With thousands on a cluster, a look at each would be a load on its file system.
         for (number, (since, told)) in self.running.iter_mut().take(64) {
             let job = &self.jobs[number];

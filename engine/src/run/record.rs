@@ -1,13 +1,11 @@
 //! What a run leaves besides results: its record as the latest, what it held out, and its outputs.
 
-use super::held::{HeldBefore, held};
+use super::held::held;
 use super::name::{RunName, run_name};
+use super::outputs::{self, Paths};
 use super::view;
 use super::walk::Walk;
-use crate::paths::{escape, join};
-use crate::plan::{Origin, Task, TaskId, Vertex};
-use crate::seal::Finished;
-use crate::{Observer, Result};
+use crate::{Observer, Request, Result};
 use foldhash::HashSet;
 use pipe_store::{Journal, Key, Node, Run, Unsealed};
 use std::path::PathBuf;
@@ -21,13 +19,6 @@ pub(super) struct Recorder {
     /// What the journal has not been told yet.
     keys: Vec<Key>,
     reads: Vec<Node>,
-}
-
-fn done(walk: &Walk) -> impl Iterator<Item = (TaskId, &Task, &Finished)> {
-    walk.listed().filter_map(|member| {
-        let Vertex::Task(id) = member else { return None };
-        Some((id, &**walk.plan.task(id)?, walk.states().finished(id)?))
-    })
 }
 
 /// How many seals the run needs. A stage that has no cells yet counts as one.
@@ -69,14 +60,15 @@ impl Recorder {
         Ok(())
     }
 
-    /// Makes the run durable, notes it as the latest, and shows its outputs.
+    /// Makes the run durable, notes it as the latest, and shows its outputs. Gives their paths if `wants_paths`.
     pub fn conclude(
         &mut self,
         walk: &Walk,
-        is_whole: bool,
+        request: &Request,
         went_well: bool,
+        wants_paths: bool,
         observe: Observer,
-    ) -> Result<()> {
+    ) -> Result<Paths> {
         let (store, held) = (&walk.store, held(walk, observe));
         let committed = store.commit();
         self.mark_unsealed(walk)?;
@@ -86,29 +78,28 @@ impl Recorder {
         if went_well {
             self.journal.drop_reads()?;
         }
-        let Some(outputs) = &self.outputs else { return Ok(self.journal.finished(&self.keys)?) };
-        self.put_run(walk, is_whole && went_well)?;
+        let Some(folder) = &self.outputs else {
+            self.journal.finished(&self.keys)?;
+            return if wants_paths { outputs::paths(walk, &held) } else { Ok(Paths::default()) };
+        };
+        let is_whole = request.targets.is_empty();
+        let run = self.put_run(walk, is_whole && went_well)?;
         if went_well {
             self.journal.drop_finished()?;
         }
-        let (mut shown, before) = (Vec::with_capacity(walk.states().task_count()), HeldBefore::read(store)?);
-        for (id, task, finished) in done(walk) {
-            for output in &task.outputs {
-                let Some(whole) = finished.outcome.output(&output.name) else { continue };
-                let own =
-                    if held.is_empty() { None } else { held.get(&Origin::Output(id, output.name.clone())) };
-                let node = own.map_or_else(|| before.shown(store, whole), |held| Ok(held.rest))?;
-                shown.push((join(&escape(&task.name), &output.path), node));
-            }
+        let mut shown = outputs::placed(walk, &held)?;
+        if !is_whole {
+            shown.extend(outputs::of_other_tasks(walk, request, &run.earlier));
         }
-        view::show(store, &outputs.join(&self.name.folder), shown)
+        view::show(store, &folder.join(&self.name.folder), shown)?;
+        if wants_paths { outputs::paths(walk, &held) } else { Ok(Paths::default()) }
     }
 
-    fn put_run(&self, walk: &Walk, is_complete: bool) -> Result<()> {
+    fn put_run(&self, walk: &Walk, is_complete: bool) -> Result<Run> {
         let (store, layout) = (&walk.store, &walk.plan.layout);
         let (root, pipeline) = (&layout.project.root, &layout.pipeline.name);
         let mut tasks = Vec::with_capacity(walk.states().task_count());
-        tasks.extend(done(walk).map(|(_, task, finished)| (task.name.clone(), finished.key)));
+        tasks.extend(walk.done().map(|(_, task, finished)| (task.name.clone(), finished.key)));
         let mut run = Run {
             tasks,
             sources: itertools::sorted(walk.binder.roots.values().copied()).collect(),
@@ -129,6 +120,6 @@ impl Recorder {
         if (1..needed_seals(walk)).contains(&run.seals.len()) {
             store.put_unsealed(root, Some(&Unsealed { pipeline: pipeline.clone(), partly: true }))?;
         }
-        Ok(())
+        Ok(run)
     }
 }

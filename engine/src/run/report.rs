@@ -1,10 +1,11 @@
 //! What a run says when it is over.
 
+use super::outputs::Paths;
 use super::states::State;
 use super::walk::Walk;
 use crate::{Error, GateReport, SealReport, TaskStatus, Verdict};
 use indexmap::IndexMap;
-use pipe_store::{Digest, Key};
+use pipe_store::{Digest, Key, Shortcut};
 use serde::Serialize;
 
 #[derive(Clone, Debug, Serialize)]
@@ -14,6 +15,10 @@ pub struct TaskReport {
     pub key: Option<Key>,
     pub status: TaskStatus,
     pub outputs: IndexMap<String, Digest>,
+    /// Where each output can be read until the next `gc`, if [`crate::RunOptions::paths`] asked.
+    pub paths: IndexMap<String, String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shortcuts: Vec<Shortcut>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -42,7 +47,7 @@ pub struct Rehearsed {
     pub notes: Vec<String>,
 }
 
-pub(super) fn task_reports(walk: &Walk) -> Vec<TaskReport> {
+pub(super) fn task_reports(walk: &Walk, mut paths: Paths) -> Vec<TaskReport> {
     let report = |member| {
         let (key, status, outputs) = match walk.states().get(member) {
             State::Done { finished, .. } => {
@@ -54,7 +59,12 @@ pub(super) fn task_reports(walk: &Walk) -> Vec<TaskReport> {
             State::Unwanted | State::Waiting | State::Passed => (None, TaskStatus::Blocked, &[][..]),
         };
         let outputs = outputs.iter().map(|(name, node)| (name.clone(), node.digest)).collect();
-        TaskReport { name: walk.plan.name(member), key, status, outputs }
+        let shortcuts = match walk.states().get(member) {
+            State::Done { finished, .. } => finished.outcome.shortcuts.clone(),
+            _ => Vec::new(),
+        };
+        let paths = paths.remove(&member).unwrap_or_default();
+        TaskReport { name: walk.plan.name(member), key, status, outputs, paths, shortcuts }
     };
     let mut reports = Vec::with_capacity(walk.states().task_count());
     reports.extend(walk.listed().map(report));

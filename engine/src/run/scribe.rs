@@ -6,7 +6,7 @@ use super::listed::{Listed, Place, spans};
 use super::states::State;
 use super::walk::Walk;
 use crate::Error;
-use crate::history::{End, Ended, Failure, Header, Holds, Line, stage_of};
+use crate::history::{Due, End, Ended, Failure, Header, Holds, Line, stage_of};
 use crate::linux::machine;
 use crate::paths::relative;
 use crate::plan::{Hold, Origin, TaskId, Vertex};
@@ -88,7 +88,11 @@ impl Scribe {
 
     /// Where the task is described, in this record or an earlier one.
     fn place(&mut self, walk: &mut Walk, id: TaskId, key: Key, due: bool) -> Option<Place> {
-        if let Some(place) = self.listed.find(&walk.plan.task(id)?.name, key) {
+        let name = &walk.plan.task(id)?.name;
+        if let Some(place) = self.listed.find(name, key) {
+            if due {
+                self.add(&Line::Due(Due { name: name.clone(), key }));
+            }
             return Some(place);
         }
         let mut task = self.describer.describe(walk, id, key).map_err(|error| self.warn(error)).ok()??;
@@ -121,7 +125,12 @@ impl Scribe {
 
     pub fn ran(&mut self, name: String, key: Key) {
         self.begin();
-        self.add(&Line::Ended(Ended { name, key: Some(key), failure: None }));
+        self.add(&Line::Ended(Ended { name, key: Some(key), failure: None, accepted: false }));
+    }
+
+    pub fn accepted(&mut self, name: String, key: Key) {
+        self.begin();
+        self.add(&Line::Ended(Ended { name, key: Some(key), failure: None, accepted: true }));
     }
 
     pub fn failed(&mut self, walk: &Walk, vertex: Vertex, started: Option<SystemTime>, error: &Error) {
@@ -133,7 +142,8 @@ impl Scribe {
             why: first_line(error),
         };
         let key = if let State::Failed(key) = walk.states().get(vertex) { *key } else { None };
-        self.add(&Line::Ended(Ended { name: walk.plan.name(vertex), key, failure: Some(failure) }));
+        let name = walk.plan.name(vertex);
+        self.add(&Line::Ended(Ended { name, key, failure: Some(failure), accepted: false }));
     }
 
     pub fn flush(&mut self, walk: &Walk) {
@@ -185,6 +195,11 @@ impl Scribe {
                 self.place(walk, id, key, false)
             };
             end.done = spans(done.into_iter().filter_map(place).collect());
+            let sources = &walk.plan.layout.sources;
+            let roots = walk.binder.roots.iter();
+            let named =
+                roots.filter_map(|(origin, node)| Some((sources[origin.source()?].name.clone(), *node)));
+            end.sources = named.sorted().collect();
         }
         end.seconds = self.began.elapsed().as_millis() as f64 / 1e3;
         self.add(&Line::End(Box::new(end)));

@@ -1,7 +1,7 @@
 //! `pipe shell`: a task's world, with no result recorded.
 
 use super::walk::{Found, Turn};
-use crate::execute::{Host, Local, shell};
+use crate::execute::{Host, Local, Session, shell};
 use crate::plan::{Vertex, graph};
 use crate::{Error, Observer, Project, Request, Result};
 use pipe_store::Access;
@@ -11,13 +11,27 @@ use std::sync::Arc;
 impl Project {
     /// Runs `command`, or bash, in the world of the request's one target. Gives its exit status.
     pub fn shell(&self, request: &Request, command: &[OsString], observe: Observer) -> Result<i32> {
+        self.enter(
+            request,
+            if command.is_empty() { Session::Bash } else { Session::Command(command) },
+            observe,
+        )
+    }
+
+    /// Runs the command of the request's one target on the terminal, with a copy of its resume folder. Gives
+    /// its exit status.
+    pub fn run_on_terminal(&self, request: &Request, observe: Observer) -> Result<i32> {
+        self.enter(request, Session::Task, observe)
+    }
+
+    fn enter(&self, request: &Request, session: Session, observe: Observer) -> Result<i32> {
+        let [name] = &request.targets[..] else { return Err(Error::usage("name the one task to open")) };
         let mut walk = self.look(request, Access::Write, observe)?;
         while let Some((_, turn)) = walk.next() {
             if let Turn::Broken(error) = turn {
                 return Err(error);
             }
         }
-        let name = request.targets.first().map_or("", String::as_str);
         let [member] = walk.plan.select(name)?[..] else {
             let error = Error::usage(format!("`{name}` is not one task"));
             return Err(error.hint(format!("name a cell, as in `{name}[axis=value]`")));
@@ -40,6 +54,9 @@ impl Project {
             ))
             .hint("run that first"));
         };
+        if task.is_seal() && matches!(session, Session::Task) {
+            return Err(Error::usage(format!("`{name}` is a seal, which has no command")));
+        }
         let mut inputs = Vec::new();
         for (_, link) in task.staged() {
             if link.holdout().is_some() {
@@ -58,7 +75,10 @@ impl Project {
         let lease = Local::new(host.clone(), None)?
             .lease(&job.task)?
             .ok_or_else(|| Error::failure("every GPU is in use"))?;
-        tracing::info!("the task would run: {}", job.task.action.describe());
-        shell(&host, &job, &lease, command)
+        match session {
+            Session::Task => tracing::info!("running {name}; nothing is recorded"),
+            _ => tracing::info!("the task would run: {}", job.task.action.describe()),
+        }
+        shell(&host, &job, &lease, session)
     }
 }

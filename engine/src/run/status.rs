@@ -3,16 +3,17 @@
 use super::name::run_name;
 use super::results::{Results, Sealing};
 use super::states::State;
-use super::walk::{Turn, Walk};
+use super::walk::{Found, Turn, Walk};
 use crate::bind::{Job, differences, parts};
 use crate::ledger::Permit;
-use crate::plan::{GroupId, Plan, Vertex, graph};
+use crate::plan::{GroupId, Plan, Task, Vertex, graph};
 use crate::seal::Assembler;
 use crate::{Event, Observer, Project, Request, Result};
 use foldhash::HashMap;
 use itertools::Itertools;
-use pipe_store::{Access, Key, Receipt, Store};
+use pipe_store::{Access, Key, Kind, Node, Part, Receipt, Store};
 use serde::Serialize;
+use std::sync::Arc;
 
 /// How many of the tasks that one waits for are named.
 const NAMED: usize = 3;
@@ -64,12 +65,13 @@ pub(super) fn statuses(walk: &mut Walk) -> Result<Vec<Status>> {
     }
     walk.check_stall()?;
     let (mut statuses, mut blockers) = (Vec::new(), HashMap::default());
-    for member in walk.listed() {
-        let (status, key, reasons) = match (walk.states().get(member), reasons.remove(&member)) {
-            (State::Done { finished, .. }, _) if finished.outcome.failed => {
-                (Standing::Done, Some(finished.key), vec!["it failed, which `may_fail` allows".to_owned()])
+    for member in walk.listed().collect_vec() {
+        let (status, key, mut reasons) = match (walk.states().get(member), reasons.remove(&member)) {
+            (State::Done { finished, .. }, _) => {
+                let shortcuts = finished.outcome.shortcuts.iter().map(ToString::to_string);
+                let failure = finished.outcome.failed.then(|| "it failed, which `may_fail` allows".to_owned());
+                (Standing::Done, Some(finished.key), failure.into_iter().chain(shortcuts).collect())
             }
-            (State::Done { finished, .. }, _) => (Standing::Done, Some(finished.key), Vec::new()),
             (State::Due(key), _) if walk.store.is_running(*key)? => {
                 let log = walk.store.work_folder(*key).with_extension("log");
                 (Standing::Running, Some(*key), vec![format!("log: {}", log.display())])
@@ -78,13 +80,23 @@ pub(super) fn statuses(walk: &mut Walk) -> Result<Vec<Status>> {
             (_, Some(reasons)) => (Standing::Pending, None, reasons),
             (_, None) => (Standing::Waiting, None, vec![why_waiting(walk, member, &mut blockers)]),
         };
+        if let (Standing::Waiting, Vertex::Task(id)) = (status, member)
+            && let Some(task) = walk.plan.task(id).cloned()
+        {
+            // What keeps these from being told is reported when the task's turn comes.
+            reasons.extend(own_changes(walk, task, &mut last_run).unwrap_or_default());
+        }
         statuses.push(Status { name: walk.plan.name(member), status, reasons, key });
     }
     Ok(statuses)
 }
 
 /// `blockers` keeps the first few of each group that have not passed.
-fn why_waiting(walk: &Walk, member: Vertex, blockers: &mut HashMap<GroupId, Vec<Vertex>>) -> String {
+pub(super) fn why_waiting(
+    walk: &Walk,
+    member: Vertex,
+    blockers: &mut HashMap<GroupId, Vec<Vertex>>,
+) -> String {
     let blocks = |need: &Vertex| !walk.states().has_passed(*need);
     let mut needs = Vec::new();
     for need in graph::needs(&walk.plan, member).into_iter().filter(blocks) {
@@ -102,19 +114,60 @@ fn why_waiting(walk: &Walk, member: Vertex, blockers: &mut HashMap<GroupId, Vec<
     format!("waits for {names}")
 }
 
-/// `last_run` keeps the key that each task had when it last had a result.
-fn why_due(walk: &Walk, job: &Job, last_run: &mut Option<HashMap<String, Key>>) -> Result<Vec<String>> {
+/// The key that each task had when it last had a result. It is read when it is first needed.
+type LastRun = Option<HashMap<String, Key>>;
+
+/// The result that a task of this name is explained against.
+fn earlier_receipt(walk: &Walk, task: &str, last_run: &mut LastRun) -> Result<Option<Receipt>> {
     let (store, layout) = (&walk.store, &walk.plan.layout);
     if let Results::Sealed(named) = &walk.results {
-        return Ok(match named.get(&job.task.name) {
-            Some((key, outcome)) => changes(store, &store.receipt(*key, outcome.receipt)?, job),
-            None => vec!["the seal has no such task".to_owned()],
-        });
+        return Ok(named.get(task).map(|(key, outcome)| store.receipt(*key, outcome.receipt)).transpose()?);
     }
     if last_run.is_none() {
         let run =
             store.run(&layout.project.root, &run_name(store, layout, false)?.record)?.unwrap_or_default();
         *last_run = Some(run.earlier.into_iter().chain(run.tasks).collect());
+    }
+    let Some(&key) = last_run.as_ref().and_then(|last| last.get(task)) else { return Ok(None) };
+    Ok(store.outcome(key)?.map(|outcome| store.receipt(key, outcome.receipt)).transpose()?)
+}
+
+/// Why a waiting task would run even if all that it waits for gave the same bytes as before.
+fn own_changes(walk: &mut Walk, task: Arc<Task>, last_run: &mut LastRun) -> Result<Vec<String>> {
+    let Some(mut earlier) = earlier_receipt(walk, &task.name, last_run)? else { return Ok(Vec::new()) };
+    if !walk.binder.can_probe(&walk.plan.layout, &task)? {
+        return Ok(Vec::new());
+    }
+    let (mut nodes, mut unknown) = (Vec::new(), Vec::new());
+    for input in &task.inputs {
+        for (_, link) in &input.items {
+            let is_made = link.task().is_none_or(|maker| walk.states().finished(maker).is_some());
+            if is_made
+                && link.holdout().is_none()
+                && let Found::Node(node) = walk.node(link)?
+            {
+                nodes.push(node);
+            } else {
+                // Its part is dropped below.
+                nodes.push(Node::of(Kind::File, &[]));
+                unknown.push(input.name.as_str());
+            }
+        }
+    }
+    unknown.dedup();
+    let is_known = |part: &Part| !matches!(part.name.split_once(' '), Some(("input" | "gather", name)) if unknown.contains(&name));
+    let mut now = parts(&task, &walk.job(task.clone(), nodes)?.bound);
+    now.retain(is_known);
+    earlier.parts.retain(is_known);
+    Ok(changes(&walk.store, &earlier, &task, &now))
+}
+
+fn why_due(walk: &Walk, job: &Job, last_run: &mut LastRun) -> Result<Vec<String>> {
+    let store = &walk.store;
+    let since = |earlier: Receipt| changes(store, &earlier, &job.task, &parts(&job.task, &job.bound));
+    if let Results::Sealed(_) = &walk.results {
+        let earlier = earlier_receipt(walk, &job.task.name, last_run)?;
+        return Ok(earlier.map_or_else(|| vec!["the seal has no such task".to_owned()], since));
     }
     let mut reasons = Vec::new();
     if let Some(outcome) = store.outcome(job.key)? {
@@ -122,10 +175,8 @@ fn why_due(walk: &Walk, job: &Job, last_run: &mut Option<HashMap<String, Key>>) 
             Some(why) => format!("its result was retracted: {why}"),
             None => "its outputs are missing from the store".to_owned(),
         });
-    } else if let Some(&key) = last_run.as_ref().and_then(|last| last.get(&job.task.name))
-        && let Some(outcome) = store.outcome(key)?
-    {
-        reasons = changes(store, &store.receipt(key, outcome.receipt)?, job);
+    } else if let Some(earlier) = earlier_receipt(walk, &job.task.name, last_run)? {
+        reasons = since(earlier);
     }
     if store.failed_folder(job.key).exists() {
         reasons.push("failed last time".to_owned());
@@ -136,14 +187,14 @@ fn why_due(walk: &Walk, job: &Job, last_run: &mut Option<HashMap<String, Key>>) 
     Ok(reasons)
 }
 
-/// How a job differs from an earlier one.
-fn changes(store: &Store, earlier: &Receipt, job: &Job) -> Vec<String> {
+/// How a task with these parts differs from an earlier one.
+pub(super) fn changes(store: &Store, earlier: &Receipt, task: &Task, parts: &[Part]) -> Vec<String> {
     let mut changes = Vec::new();
-    for (name, new) in &job.task.params {
+    for (name, new) in &task.params {
         changes.extend(
             earlier.params.get(name).filter(|old| *old != new).map(|old| format!("{name}: {old} → {new}")),
         );
     }
-    changes.extend(differences(store, &earlier.parts, &parts(&job.task, &job.bound), !changes.is_empty()));
+    changes.extend(differences(store, &earlier.parts, parts, !changes.is_empty()));
     changes
 }

@@ -9,7 +9,7 @@ use crate::ledger::{Context, Holdouts, Permit, Reach, Registrar};
 use crate::observe::observe;
 use crate::plan::environments::sole_choice;
 use crate::plan::{Blocked, Link, Origin, Plan, StageId, Task, TaskId, Unspoiled, Vertex, graph};
-use crate::seal::Finished;
+use crate::seal::{Finished, TaskShortcut};
 use crate::{Error, Result};
 use foldhash::{HashMap, HashSet};
 use pipe_store::{Node, Store};
@@ -110,6 +110,20 @@ impl Walk {
     /// The wanted tasks, and the wanted stages that have no cells yet, in the order of the manifests.
     pub fn listed(&self) -> impl Iterator<Item = Vertex> {
         self.plan.all_members().filter(|member| self.states.is_wanted(*member))
+    }
+
+    /// The listed tasks that have results.
+    pub fn done(&self) -> impl Iterator<Item = (TaskId, &Task, &Finished)> {
+        self.listed().filter_map(|member| {
+            let Vertex::Task(id) = member else { return None };
+            Some((id, &**self.plan.task(id)?, self.states.finished(id)?))
+        })
+    }
+
+    pub fn shortcuts(&self) -> Vec<TaskShortcut> {
+        self.done()
+            .flat_map(|(_, task, done)| TaskShortcut::each(&task.name, &done.outcome.shortcuts))
+            .collect()
     }
 
     /// Makes vertices part of the walk, with all that they are known to need.

@@ -1,6 +1,6 @@
 //! Assembling a seal from the tasks that a walk has finished.
 
-use super::disclosures::Disclosures;
+use super::disclosures::{Disclosures, TaskShortcut};
 use super::environments::SealedEnvironments;
 use super::others::Others;
 use super::plan::{SealedPlan, SealedTask, Upstream};
@@ -177,6 +177,10 @@ impl Assembler {
             let others = self.others.take().map_or_else(|| Others::find(&store), Ok)?;
             self.others.insert(others).disclose(layout, &plan, &mut record);
         }
+        let results = plan.tasks.iter().zip(order.iter().filter_map(|task| finished(*task)));
+        let shortcuts =
+            results.flat_map(|(sealed, done)| TaskShortcut::each(&sealed.task.name, &done.outcome.shortcuts));
+        record.disclosures.add_shortcuts(shortcuts.collect(), &mut record.registration);
 
         let bytes = format!("{}\n", serde_json::json!(record)).into_bytes();
         if !own.ran && !store.seal_path(SealId::of(&bytes)).exists() {

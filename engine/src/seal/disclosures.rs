@@ -1,6 +1,6 @@
 //! What a seal says of how it came about. These types are a released format.
 
-use pipe_store::Digest;
+use pipe_store::{Digest, Shortcut};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -54,6 +54,28 @@ pub struct Disclosures {
     pub failures: Vec<Failures>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub searches: Vec<Searched>,
+    /// The results that were accepted, or resumed from another key's folder.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shortcuts: Vec<TaskShortcut>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TaskShortcut {
+    pub task: String,
+    pub shortcut: Shortcut,
+}
+
+impl TaskShortcut {
+    pub(crate) fn each<'a>(task: &'a str, shortcuts: &'a [Shortcut]) -> impl Iterator<Item = Self> {
+        shortcuts.iter().map(|shortcut| Self { task: task.to_owned(), shortcut: shortcut.clone() })
+    }
+}
+
+impl fmt::Display for TaskShortcut {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.task, self.shortcut)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -93,9 +115,18 @@ fn is_zero(count: &usize) -> bool {
 }
 
 impl Disclosures {
+    /// Under any shortcut, the reports may not be those of the frozen code, so no gate is preregistered.
+    pub(super) fn add_shortcuts(&mut self, shortcuts: Vec<TaskShortcut>, registration: &mut Registration) {
+        if !shortcuts.is_empty() && *registration != Registration::None {
+            *registration = Registration::PostHoc;
+            self.preregistered.clear();
+        }
+        self.shortcuts = shortcuts;
+    }
+
     /// In sentences.
     pub fn lines(&self) -> Vec<String> {
-        let mut lines = Vec::new();
+        let mut lines: Vec<String> = self.shortcuts.iter().map(TaskShortcut::to_string).collect();
         lines.extend(
             self.known_inputs.iter().map(|name| format!("the input `{name}` existed before the freeze")),
         );

@@ -27,10 +27,11 @@ pub use bundle::Export;
 pub(crate) use bundle::unpack;
 pub(crate) use checker::{Checked, Checker, Depth};
 pub use checkout::Checkout;
-pub use disclosures::Registration;
+pub use disclosures::{Registration, TaskShortcut};
 pub(crate) use find::{Identified, identify};
 pub(crate) use plan::SealedPlan;
 pub use record::SealReport;
 #[cfg(test)]
 pub(crate) use record::{Record, StoredPlan};
+pub(crate) use retract::retract_accepted_copies;
 pub use signature::Trust;

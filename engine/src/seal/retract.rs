@@ -3,7 +3,7 @@
 use super::record::basis;
 use super::{Archive, Identified, identify};
 use crate::{Error, Project, Result};
-use pipe_store::{Act, Key, Run, Store, Subject};
+use pipe_store::{Act, Key, Run, Shortcut, Store, Subject};
 
 /// Fewer digits could be a slip, and a retraction is for good.
 const DIGITS: usize = 4;
@@ -44,12 +44,42 @@ impl Project {
                 ("definition", definition.to_string(), Subject::Definition(definition), pipeline)
             }
         };
-        store.append::<Error>(&pipeline, |ledger| {
-            let act = Act::Retract { subject: subject.clone(), reason: reason.to_owned() };
-            Ok(ledger.retraction(|other| *other == subject).is_none().then_some(act))
-        })?;
+        put_on_record(store, &pipeline, &subject, reason)?;
+        if let Subject::Result { .. } = subject {
+            retract_accepted_copies(store)?;
+        }
         Ok((kind, whole))
     }
+}
+
+fn put_on_record(store: &Store, pipeline: &str, subject: &Subject, reason: &str) -> Result<()> {
+    store.append::<Error>(pipeline, |ledger| {
+        let act = Act::Retract { subject: subject.clone(), reason: reason.to_owned() };
+        Ok(ledger.retraction(|other| other == subject).is_none().then_some(act))
+    })?;
+    Ok(())
+}
+
+/// Retracts each result that was accepted from one that is retracted, since it is the same bytes.
+pub(crate) fn retract_accepted_copies(store: &Store) -> Result<()> {
+    let ledger = store.ledger()?;
+    if ledger.retraction(|subject| matches!(subject, Subject::Result { .. })).is_none() {
+        return Ok(());
+    }
+    for key in store.keys()? {
+        let Some(outcome) = store.outcome(key)? else { continue };
+        let inherited = outcome.shortcuts.iter().find_map(|shortcut| match shortcut {
+            Shortcut::Accepted { from, receipt, .. } => Some((from, ledger.result_retraction(*receipt)?)),
+            Shortcut::Resumed { .. } => None,
+        });
+        if let Some((from, why)) = inherited.filter(|_| ledger.result_retraction(outcome.receipt).is_none()) {
+            let reason = format!("it was accepted from {}, which was retracted: {why}", from.short());
+            tracing::info!("retracting {} too: {reason}", key.short());
+            let subject = Subject::Result { key, receipt: outcome.receipt };
+            put_on_record(store, &pipeline_of(store, key)?, &subject, &reason)?;
+        }
+    }
+    Ok(())
 }
 
 /// The pipeline whose latest run has a result.

@@ -15,7 +15,8 @@ impl Project {
         seal.report()
     }
 
-    /// Takes a bundle's seal into the store, and its receipts as results where their keys have none.
+    /// Takes a bundle's seal into the store, and its receipts as results where their keys have none and they
+    /// took no shortcut.
     pub fn import(&self, path: &Path, trust: &Trust) -> Result<SealReport> {
         let seal = bundle::unpack(&[path.to_owned()], None)?.remove(0);
         let checked = Checker::new(self).check(&seal, Depth::Whole)?;
@@ -39,8 +40,10 @@ impl Project {
         }
         store.withhold(checked.withheld)?;
         let ledger = store.ledger()?;
-        for (key, id) in seal.record.receipts.iter().unique() {
-            let in_use = crate::execute::stored_result(&store, &ledger, *key)?.is_none()
+        for ((key, id), receipt) in seal.record.receipts.iter().zip(&seal.receipts).unique_by(|(id, _)| **id)
+        {
+            let in_use = receipt.shortcuts.is_empty()
+                && crate::execute::stored_result(&store, &ledger, *key)?.is_none()
                 && !crate::execute::is_retracted(&ledger, *id);
             store.add_receipt(*key, &seal.store.receipt_bytes(*key, *id)?, in_use)?;
         }

@@ -1,7 +1,7 @@
 //! Checking a seal's registration and disclosures against its ledger entries and receipts.
 
 use super::Seal;
-use super::disclosures::{Disclosures, HoldoutUse, Registration};
+use super::disclosures::{Disclosures, HoldoutUse, Registration, TaskShortcut};
 use super::record::Seen;
 use super::registration::{Evidence, Freeze, HeldClaim, Memory, Registered, dropped_seals};
 use crate::ledger::{Claim, Definer, LedgerIndex, definition_digest};
@@ -86,6 +86,11 @@ fn unkeyed(seal: &Seal) -> Vec<String> {
     seal.receipts.iter().flat_map(|receipt| &receipt.unkeyed).sorted().dedup().cloned().collect()
 }
 
+fn shortcuts(seal: &Seal) -> Vec<TaskShortcut> {
+    let results = seal.plan.tasks.iter().zip(&seal.receipts);
+    results.flat_map(|(sealed, receipt)| TaskShortcut::each(&sealed.task.name, &receipt.shortcuts)).collect()
+}
+
 impl Voucher {
     pub fn check(&mut self, seal: &Seal, layout: &Layout, notes: &mut Vec<String>) -> Result<()> {
         let (record, mut freeze) = (&seal.record, stated_freeze(seal)?);
@@ -104,6 +109,7 @@ impl Voucher {
         for (derived, stated) in derived.disclosures.searches.iter_mut().zip(&record.disclosures.searches) {
             derived.other_results = stated.other_results;
         }
+        derived.disclosures.add_shortcuts(shortcuts(seal), &mut derived.registration);
         let [ours, theirs] =
             [&derived.disclosures, &record.disclosures].map(|disclosures| json!(disclosures));
         let mut fields =
@@ -216,6 +222,7 @@ pub(super) fn check_format_1(seal: &Seal, notes: &mut Vec<String>) -> Result<()>
         (counts_all && stated.holdouts.iter().all(names_uses), "`holdouts`"),
         (stated.preregistered.iter().all_unique(), "`preregistered`"),
         (stated.unkeyed.is_empty() && unkeyed(seal).is_empty(), "`unkeyed`"),
+        (stated.shortcuts.is_empty() && shortcuts(seal).is_empty(), "`shortcuts`"),
         (seal.plan.tasks.iter().all(|sealed| sealed.task.environment.is_none()), "its environments"),
         (stated.failures.is_empty() && stated.searches.is_empty(), "what was tried"),
         (!seal.plan.tasks.iter().any(|sealed| is_tried(&sealed.task)), "what was tried"),

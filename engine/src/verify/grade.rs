@@ -12,7 +12,7 @@ use crate::{Cause, Error, Project, Result};
 use foldhash::{HashMap, HashSet};
 use index_vec::{IndexVec, index_vec};
 use pipe_builtin::Rule;
-use pipe_store::{Kind, Node, Outcome};
+use pipe_store::{Kind, Node, Outcome, Shortcut};
 use std::sync::Arc;
 
 pub(super) struct Grader<'a> {
@@ -113,7 +113,7 @@ impl<'a> Grader<'a> {
     /// The manifest's rule. Without one, the same bytes, unless a built-in runs on another build or device.
     fn rule(&self, index: TaskId, output: &Output) -> Result<Rule> {
         let task = &self.seal.plan.tasks[index].task;
-        Ok(match (&output.rule, &task.action) {
+        let rule = match (&output.rule, &task.action) {
             (Some(rule), _) => rule.clone(),
             (None, Action::Builtin { name, version, .. }) if !self.surroundings(index)?.is_empty() => {
                 let port = self
@@ -126,7 +126,11 @@ impl<'a> Grader<'a> {
                 port.map_or(Rule::Exact, |port| port.elsewhere.clone())
             }
             _ => Rule::Exact,
-        })
+        };
+        // `accept` refuses an unchecked output, but a rule is in no key, and could have been written since.
+        let is_accepted = |shortcut| matches!(shortcut, &Shortcut::Accepted { .. });
+        let was_never_run = self.seal.receipts[index].shortcuts.iter().any(is_accepted);
+        Ok(if rule == Rule::Unchecked && was_never_run { Rule::Exact } else { rule })
     }
 
     /// How the build and device differ from the receipt's.

@@ -124,7 +124,8 @@ fn work(builtins: Builtins, folder: &Path, index: &str) -> Result<()> {
     };
     let lease = Lease { cpus: cpus.unwrap_or_else(machine::cpus), gpus, ..Lease::default() };
 
-    let project = Project { root: setting.project, store: setting.store, builtins, remote: None };
+    let project =
+        Project { root: setting.project, store: setting.store, builtins, remote: None, copy_meter: None };
     let store = project.open(Access::Write)?;
     let mut host = Host::new(&project, store.clone(), &setting.sources, device)?;
     host.environments.folder = setting.environments;
