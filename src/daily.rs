@@ -56,7 +56,9 @@ pub fn run(run: &KeptRun) -> String {
         let branch = run.branch.as_ref().map(|branch| format!("{branch}@")).unwrap_or_default();
         format!("{branch}{commit:.8}{}", if run.dirty == Some(true) { " (dirty)" } else { "" })
     }));
-    fields.push(run.arguments.join(" "));
+    let quoted =
+        |word: &String| if word.contains(char::is_whitespace) { format!("{word:?}") } else { word.clone() };
+    fields.push(run.arguments.iter().map(quoted).collect::<Vec<_>>().join(" "));
     fields.retain(|field| !field.is_empty());
     format!("{:.19}Z  run {}  {}", run.started, run.id.short(), fields.join("  "))
 }

@@ -126,3 +126,28 @@ fn a_stat_cache_that_an_earlier_release_has_added_to_is_passed_over() {
     }
     assert!(project.ran("").is_empty());
 }
+
+fn runs_pins_and_shortcuts_keep_their_meaning() {
+    let project = unpacked("daily.tar");
+    let runs = project.pipe("log --json").ok().json()["runs"].take();
+    let statuses = runs.as_array().unwrap().iter().rev().map(|run| text(&run["status"]));
+    assert_eq!(
+        statuses.collect::<Vec<_>>().join(" "),
+        "failed done done done failed failed done done done done done"
+    );
+    assert_eq!(runs[0]["params"]["n"], 4);
+    assert_eq!(runs[0]["tasks"][0]["status"], "refused");
+    assert_eq!(project.pipe("du --json").ok().json()["pins"].as_array().unwrap().len(), 1);
+
+    for seal in ["", "--seal bundle.tar"] {
+        project.pipe(&format!("check p.toml {seal}")).exits(6);
+        let check = project.pipe(&format!("check p.toml {seal} --allow-accepted")).ok();
+        check.says("was resumed").says("not run: only a comment").says("post_hoc");
+    }
+    assert_eq!(project.pipe("verify bundle.tar --trust --json").ok().grades(), ["identical"]);
+    let seal = project.seal("");
+    assert_eq!(seal["id"], project.pipe("show bundle.tar --json").ok().json()["id"]);
+
+    // A folder that began as another key's still says so.
+    project.sh("GO=1 pipe run halted.toml").ok().says("was resumed");
+}

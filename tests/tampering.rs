@@ -319,6 +319,21 @@ fn a_search_with_a_trial_removed_added_or_changed_is_damage() {
 }
 
 #[test]
+fn no_shortcut_can_be_hidden_or_changed() {
+    let project = Project::empty();
+    project.sh(&format!("tar -xf '{}'", repository().join("tests/fixtures/daily.tar").display())).ok();
+    let bundle = Bundle::read(&project.root.join("bundle.tar"));
+    let mut edits = record_edits(&bundle);
+    let fields = ["receipt.shortcuts", "seal.disclosures.shortcuts", "seal.registration"];
+    edits.retain(|edit| fields.iter().any(|field| is_within(&edit.field, field)));
+    for field in ["receipt.shortcuts", "receipt.shortcuts.reason", "seal.disclosures.shortcuts.shortcut.from"]
+    {
+        assert!(edits.iter().any(|edit| edit.field == field), "{field}");
+    }
+    hold_to_list(&unnoticed(&project, &bundle, &edits), &BTreeSet::new(), &BTreeSet::new());
+}
+
+#[test]
 fn a_bundle_of_format_1_may_not_contradict_itself() {
     let project = Project::copied("tests/fixtures");
     let bundle = Bundle::read(&project.root.join("bundle.tar"));

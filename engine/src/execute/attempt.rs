@@ -255,7 +255,8 @@ fn explain_failure(host: &Host, world: &World, log: &Path, error: Error) -> Erro
         let folder = kept.join(world.folder.strip_prefix(&world.root).unwrap_or(Path::new("")));
         error = error.followed_by(&format!("\nlog: {}\nwork folder: {}", log.display(), folder.display()));
         if host.store.can_resume(key).unwrap_or(false) {
-            error = error.followed_by(&format!("\nresume folder: {}", world.resume.display()));
+            let advice = "a retry goes on from it, and so can changed code, with `--resume-from last`";
+            error = error.followed_by(&format!("\nresume folder: {}\n{advice}", world.resume.display()));
         }
     }
     match hint {

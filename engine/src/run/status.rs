@@ -69,7 +69,8 @@ pub(super) fn statuses(walk: &mut Walk) -> Result<Vec<Status>> {
         let (status, key, mut reasons) = match (walk.states().get(member), reasons.remove(&member)) {
             (State::Done { finished, .. }, _) => {
                 let shortcuts = finished.outcome.shortcuts.iter().map(ToString::to_string);
-                let failure = finished.outcome.failed.then(|| "it failed, which `may_fail` allows".to_owned());
+                let failure =
+                    finished.outcome.failed.then(|| "it failed, which `may_fail` allows".to_owned());
                 (Standing::Done, Some(finished.key), failure.into_iter().chain(shortcuts).collect())
             }
             (State::Due(key), _) if walk.store.is_running(*key)? => {
