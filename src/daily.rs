@@ -9,7 +9,8 @@ use serde_json::json;
 pub fn logs(project: &Project, name: &str, follow: bool) -> Result<Answer> {
     let (about, log) = match project.show_without_log(Some(name))? {
         Shown::Task { receipt, .. } => {
-            (json!({ "task": receipt.task, "key": receipt.key, "status": "done" }), project.log(&receipt)?)
+            let status = if receipt.failed.is_some() { "failed" } else { "done" };
+            (json!({ "task": receipt.task, "key": receipt.key, "status": status }), project.log(&receipt)?)
         }
         Shown::Attempt(attempt) => {
             if attempt.log_file.is_none() && !follow {

@@ -277,3 +277,17 @@ fn shell_runs_the_task_on_a_copy_of_its_resume_folder() {
     project.write("p.toml", "stage.s.run = 'true'").pipe("shell s --run").ok();
     assert_eq!(project.ran(""), ["s"]);
 }
+
+#[test]
+fn a_failure_that_may_fail_allows_is_not_accepted_and_can_be_resumed_from() {
+    let project = Project::new("stage.s = { run = 'bash s.sh', files = ['s.sh'], may_fail = true }");
+    project.write("s.sh", "touch $PIPE_RESUME/n; false").pipe("run p.toml").ok();
+    assert_eq!(project.pipe("log --json").ok().json()["runs"][0]["tasks"][0]["status"], "failed");
+    project
+        .write("s.sh", "test -e $PIPE_RESUME/n")
+        .pipe("accept p.toml s --reason r")
+        .exits(4)
+        .says("a failure");
+    project.pipe("gc --unused").ok();
+    assert_eq!(project.ran("s --resume-from last"), ["s"]);
+}

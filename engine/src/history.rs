@@ -83,15 +83,28 @@ pub(crate) struct Holds {
 }
 
 /// A task that ran, failed or was accepted.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Ended {
     pub name: String,
     pub key: Option<Key>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
+    /// Whether its result is a failure, which `may_fail` allows.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_fail: bool,
     /// Whether `pipe accept` gave it its result.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub accepted: bool,
+}
+
+impl Ended {
+    pub fn status(&self) -> &'static str {
+        match (self.failure.is_some() || self.may_fail, self.accepted) {
+            (true, _) => "failed",
+            (false, true) => "accepted",
+            (false, false) => "ran",
+        }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]

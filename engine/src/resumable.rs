@@ -53,7 +53,7 @@ pub(crate) fn describe(project: &Path, store: &Store, records: &[Record], keys: 
             });
             by_task.entry((&header.project, &header.manifest, task)).or_default().push(key);
         }
-        for ended in record.ended.iter().filter(|ended| ended.failure.is_none() && !ended.accepted) {
+        for ended in record.ended.iter().filter(|ended| ended.status() == "ran") {
             for key in
                 by_task.remove(&(&*header.project, &*header.manifest, &*ended.name)).unwrap_or_default()
             {

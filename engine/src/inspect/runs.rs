@@ -65,12 +65,7 @@ fn worked_on(record: &Record) -> Vec<Listed<'_>> {
     for ended in &record.ended {
         due.swap_remove(&*ended.name);
         let error = ended.failure.as_ref().map(|failure| &*failure.why);
-        let status = match (error, ended.accepted) {
-            (Some(_), _) => "failed",
-            (None, true) => "accepted",
-            (None, false) => "ran",
-        };
-        listed.push(Listed { name: &ended.name, key: ended.key, status, error, count: 1 });
+        listed.push(Listed { name: &ended.name, key: ended.key, status: ended.status(), error, count: 1 });
     }
     let Some(end) = &record.end else {
         let unfinished =

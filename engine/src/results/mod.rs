@@ -23,9 +23,9 @@ mod whole;
 
 pub use curves::{Cell, Column, CurveFile, Curves};
 pub(crate) use events::is_event_file;
-pub use overlay::{Logged, Overlay};
 pub(crate) use held::Held;
 pub(crate) use outputs::{Shelf, put, views};
+pub use overlay::{Logged, Overlay};
 pub use query::{Query, Results};
 pub use row::{Row, RowOutput, RowStatus};
 pub use sheet::{Datum, Heading, Role, Sheet};

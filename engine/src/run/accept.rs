@@ -149,6 +149,8 @@ fn accept_one(walk: &mut Walk, id: TaskId, job: &Job, earlier: &[Key], reason: &
         results.next().transpose()?.ok_or_else(|| refused("it has no result yet".to_owned()))?;
     if let Some(why) = ledger.result_retraction(outcome.receipt) {
         return Err(refused(format!("its last result was retracted: {why}")));
+    } else if outcome.failed {
+        return Err(refused("its last result is a failure".to_owned()));
     } else if local_result(&store, ledger, from)?.is_none() {
         return Err(refused("the outputs of its last result are not in this store".to_owned()));
     }

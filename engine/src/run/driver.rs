@@ -178,9 +178,10 @@ impl Driver<'_> {
         let Some(finished @ &Finished { key, ran, .. }) = self.walk.states().finished(id) else {
             return Ok(());
         };
-        self.end(Vertex::Task(id), finished.status());
+        let status = finished.status();
+        self.end(Vertex::Task(id), status);
         if ran {
-            self.scribe.ran(self.walk.plan.name(Vertex::Task(id)), key);
+            self.scribe.ran(self.walk.plan.name(Vertex::Task(id)), key, status == TaskStatus::Failed);
             return Ok(());
         }
         self.recorder.note(key, []);

@@ -123,14 +123,14 @@ impl Scribe {
         }
     }
 
-    pub fn ran(&mut self, name: String, key: Key) {
+    pub fn ran(&mut self, name: String, key: Key, has_failed: bool) {
         self.begin();
-        self.add(&Line::Ended(Ended { name, key: Some(key), failure: None, accepted: false }));
+        self.add(&Line::Ended(Ended { name, key: Some(key), may_fail: has_failed, ..Ended::default() }));
     }
 
     pub fn accepted(&mut self, name: String, key: Key) {
         self.begin();
-        self.add(&Line::Ended(Ended { name, key: Some(key), failure: None, accepted: true }));
+        self.add(&Line::Ended(Ended { name, key: Some(key), accepted: true, ..Ended::default() }));
     }
 
     pub fn failed(&mut self, walk: &Walk, vertex: Vertex, started: Option<SystemTime>, error: &Error) {
@@ -143,7 +143,7 @@ impl Scribe {
         };
         let key = if let State::Failed(key) = walk.states().get(vertex) { *key } else { None };
         let name = walk.plan.name(vertex);
-        self.add(&Line::Ended(Ended { name, key, failure: Some(failure), accepted: false }));
+        self.add(&Line::Ended(Ended { name, key, failure: Some(failure), ..Ended::default() }));
     }
 
     pub fn flush(&mut self, walk: &Walk) {
