@@ -1,8 +1,9 @@
 //! Random steps, against an engine that is too simple to be wrong.
 //!
-//! `reruns` varies the graph. The rest keep one shape of `pipeline` and vary its history: `model` says what each
+//! `reruns` and `accepting` vary the graph. The rest keep one shape of `pipeline` and vary its history: `model` says what each
 //! command must give, and `walk` takes the steps and compares.
 
+mod accepting;
 mod model;
 mod pipeline;
 mod reruns;

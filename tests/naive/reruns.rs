@@ -16,10 +16,10 @@ struct Stage {
     lossy: bool,
 }
 
-struct World {
+pub struct World {
     stages: Vec<Stage>,
     /// Three files, three parts of a source, and three parameters.
-    values: [[u32; 3]; 3],
+    pub values: [[u32; 3]; 3],
 }
 
 fn stage(random: &mut ChaCha8Rng, index: usize) -> Stage {
@@ -33,7 +33,11 @@ fn stage(random: &mut ChaCha8Rng, index: usize) -> Stage {
 }
 
 impl World {
-    fn write(&self, project: &Project) {
+    pub fn random(random: &mut ChaCha8Rng, stages: usize) -> Self {
+        Self { stages: (0..stages).map(|index| stage(random, index)).collect(), values: [[9; 3]; 3] }
+    }
+
+    pub fn write(&self, project: &Project) {
         let mut manifest = format!("params.p = {:?}\nsource.data.path = 'data'\n", self.values[2]);
         for (index, Stage { inputs, file, source, param, lossy }) in self.stages.iter().enumerate() {
             let mut named: Vec<_> =
@@ -60,25 +64,39 @@ impl World {
         }
     }
 
+    /// What a stage prints and reads, its file second. `None` if an output that it needs is not among these.
+    pub fn reads(&self, index: usize, outputs: &[Option<String>]) -> Option<Vec<String>> {
+        let Stage { inputs, file, source, param, .. } = &self.stages[index];
+        let own = [format!("{index} {}\n", self.values[2][*param]), self.values[0][*file].to_string()];
+        let part = source.map(|part| Some(self.values[1][part].to_string()));
+        own.map(Some)
+            .into_iter()
+            .chain(inputs.iter().map(|&input| outputs[input].clone()))
+            .chain(part)
+            .collect()
+    }
+
+    pub fn output(&self, index: usize, read: &[String]) -> String {
+        if self.stages[index].lossy { format!("{}\n", read.concat().len()) } else { read.concat() }
+    }
+
+    /// A stage, and all that it needs.
+    pub fn upstream(&self, index: usize) -> Vec<usize> {
+        self.stages[index].inputs.iter().flat_map(|&input| self.upstream(input)).chain([index]).collect()
+    }
+
     /// Each stage's output, and the stages that have never seen their present inputs.
-    fn expect(&self, seen: &mut HashSet<String>) -> (Vec<String>, Vec<String>) {
-        let (mut outputs, mut due) = (Vec::<String>::new(), Vec::new());
-        for (index, Stage { inputs, file, source, param, lossy }) in self.stages.iter().enumerate() {
-            let mut read =
-                vec![format!("{index} {}\n", self.values[2][*param]), self.values[0][*file].to_string()];
-            read.extend(
-                inputs
-                    .iter()
-                    .map(|&input| outputs[input].clone())
-                    .chain(source.map(|part| self.values[1][part].to_string())),
-            );
+    pub fn expect(&self, seen: &mut HashSet<String>) -> (Vec<String>, Vec<String>) {
+        let (mut outputs, mut due) = (Vec::new(), Vec::new());
+        for (index, Stage { inputs, file, source, lossy, .. }) in self.stages.iter().enumerate() {
+            let read = self.reads(index, &outputs).expect("a stage reads only earlier ones");
             due.extend(
                 seen.insert(format!("{:?}", (&read, inputs, file, source, lossy)))
                     .then(|| format!("s{index}")),
             );
-            outputs.push(if *lossy { format!("{}\n", read.concat().len()) } else { read.concat() });
+            outputs.push(Some(self.output(index, &read)));
         }
-        (outputs, due)
+        (outputs.into_iter().flatten().collect(), due)
     }
 }
 
@@ -87,8 +105,7 @@ fn nothing_is_stale_and_nothing_runs_needlessly() {
     for seed in 0..4 {
         let (mut random, project, mut seen) =
             (ChaCha8Rng::seed_from_u64(seed), Project::empty(), HashSet::new());
-        let mut world =
-            World { stages: (0..7).map(|index| stage(&mut random, index)).collect(), values: [[9; 3]; 3] };
+        let mut world = World::random(&mut random, 7);
         for round in 0..20 {
             world.write(&project);
             let (outputs, due) = world.expect(&mut seen);

@@ -24,7 +24,7 @@ mod whole;
 pub use curves::{Cell, Column, CurveFile, Curves};
 pub(crate) use events::is_event_file;
 pub(crate) use held::Held;
-pub(crate) use outputs::{Shelf, put, views};
+pub(crate) use outputs::{Shelf, readable_path, views};
 pub use overlay::{Logged, Overlay};
 pub use query::{Query, Results};
 pub use row::{Row, RowOutput, RowStatus};

@@ -117,6 +117,21 @@ pub(crate) fn put(store: &Store, node: &Node, destination: &Path, placement: Pla
     Ok(std::fs::rename(&copy, destination).at("write", destination)?)
 }
 
+/// A file's object, or a folder laid out among the views.
+pub(crate) fn readable_path(store: &Store, node: &Node, placement: Placement) -> Result<PathBuf> {
+    if !node.is_tree() {
+        return Ok(store.object_path(node));
+    }
+    let view = views(store).join(&*node.digest.hex());
+    if !view.exists() {
+        std::fs::create_dir_all(views(store)).at("create", &view)?;
+        // Another command may have been quicker.
+        put(store, node, &view, placement)
+            .or_else(|error| if view.exists() { Ok(()) } else { Err(error) })?;
+    }
+    Ok(view)
+}
+
 impl Project {
     /// A path to read an output at, until the next `gc`. `key` may be a task's name, or the start of a key.
     pub fn output_path(&self, key: &str, output: &str) -> Result<PathBuf> {
@@ -124,16 +139,8 @@ impl Project {
         let (store, node) = (&shelf.store, shelf.output(key, output)?);
         if !node.is_tree() {
             store.rehash(&node)?;
-            return Ok(store.object_path(&node));
         }
-        let view = views(store).join(&*node.digest.hex());
-        if !view.exists() {
-            std::fs::create_dir_all(views(store)).at("create", &view)?;
-            // Another command may have been quicker.
-            put(store, &node, &view, Placement::ReadOnly)
-                .or_else(|error| if view.exists() { Ok(()) } else { Err(error) })?;
-        }
-        Ok(view)
+        readable_path(store, &node, Placement::ReadOnly)
     }
 
     /// The curves in an output, which is named as for [`Project::output_path`].

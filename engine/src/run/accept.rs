@@ -60,13 +60,14 @@ impl Project {
         let mut scribe = Scribe::new(&walk, arguments);
         walk.begin(&request.targets)?;
         let (earlier, mut accepted) = (earlier_keys(&walk)?, Vec::new());
-        let mut targets = HashSet::default();
+        let (mut targets, mut task_count) = (HashSet::default(), 0);
         while let Some((vertex, turn)) = walk.next() {
             match turn {
                 Turn::Broken(error) => return Err(error),
                 Turn::Due(id, job) => {
                     // A run-time axis may have added some.
-                    if !targets.contains(&vertex) {
+                    if task_count != walk.plan.task_count() {
+                        task_count = walk.plan.task_count();
                         targets.extend(members(&walk.plan, request)?);
                     }
                     if targets.contains(&vertex) {

@@ -5,13 +5,12 @@ use super::walk::{Turn, Walk};
 use crate::history::stage_of;
 use crate::paths::escape;
 use crate::plan::{Origin, Output, Task, TaskId, Vertex};
-use crate::results::{put, views};
+use crate::results::readable_path;
 use crate::{Cause, Request, Result};
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use itertools::Itertools;
-use pipe_store::{Access, AtPath, Key, Node, Placement, Store};
-use std::path::PathBuf;
+use pipe_store::{Access, Key, Node, Placement};
 use tracing::subscriber::{NoSubscriber, with_default};
 
 /// For each task, the path of each output.
@@ -103,7 +102,8 @@ pub(super) fn paths(walk: &Walk, held: &IndexMap<Origin, Held>) -> Result<Paths>
         if has_remote && !walk.store.has_whole(&node).unwrap_or(false) {
             return;
         }
-        match path_in_store(&walk.store, &node) {
+        // Links take no space.
+        match readable_path(&walk.store, &node, Placement::Link) {
             Ok(path) => {
                 let own = paths.entry(Vertex::Task(id)).or_default();
                 own.insert(output.name.clone(), path.to_string_lossy().into_owned());
@@ -114,19 +114,4 @@ pub(super) fn paths(walk: &Walk, held: &IndexMap<Origin, Held>) -> Result<Paths>
         }
     })?;
     Ok(paths)
-}
-
-/// A folder is laid out as links, which take no space.
-fn path_in_store(store: &Store, node: &Node) -> Result<PathBuf> {
-    if !node.is_tree() {
-        return Ok(store.object_path(node));
-    }
-    let view = views(store).join(&*node.digest.hex());
-    if !view.exists() {
-        std::fs::create_dir_all(views(store)).at("create", &view)?;
-        // Another command may have been quicker.
-        put(store, node, &view, Placement::Link)
-            .or_else(|error| if view.exists() { Ok(()) } else { Err(error) })?;
-    }
-    Ok(view)
 }
