@@ -85,7 +85,7 @@ fn the_manifest_may_be_left_out_where_there_is_no_doubt() {
     project.write("other.toml", "stage.c.run = 'false'").pipe("run").exits(2).says("main.toml, other.toml");
     project.pipe("run a").exits(2);
     assert_eq!(
-        project.write("pipeline.toml", "stage.d.run = 'true'").pipe("run --json").ok().tasks("ran"),
+        project.write("pipeline.toml", "stage.d.run = 'echo d'").pipe("run --json").ok().tasks("ran"),
         ["d"]
     );
 }

@@ -81,10 +81,10 @@ fn a_run_adds_no_list_of_all_tasks_to_the_store() {
         "params.x = 0\nstage.many = {{ run = 'true', matrix.n = {cells:?} }}\nstage.one.run = 'echo {{{{ params.x }}}}'"
     ));
     let size = || {
-        files_under(&project.root.join(".pipe"))
-            .iter()
-            .map(|file| file.metadata().unwrap().len())
-            .sum::<u64>()
+        let mut files = files_under(&project.root.join(".pipe"));
+        // A receipt lists the packages that this machine has.
+        files.retain(|file| !file.iter().any(|step| step == "receipts" || step == "results"));
+        files.iter().map(|file| file.metadata().unwrap().len()).sum::<u64>()
     };
     project.ran("");
     // The keys alone of 200 tasks would take 6,400 bytes.

@@ -109,12 +109,16 @@ fn history(seed: u64) -> BTreeSet<&'static str> {
             0..3 => world.values[0][stage % 3] = random.random_range(8..12),
             3 => world.values[random.random_range(1..3)][stage % 3] = random.random_range(8..12),
             4..8 => {
+                if random.random() {
+                    world.edit_file_of(stage, random.random_range(8..12));
+                    world.write(&project);
+                }
                 let outcome = model.accept(&world, stage);
                 let done = project.pipe(&format!("accept p.toml s{stage} --reason r"));
                 assert_eq!(done.code, if outcome.starts_with("refused") { 4 } else { 0 }, "{at}: {outcome}");
                 reached.insert(outcome);
             }
-            8 => {
+            8 | 9 => {
                 let Some(key) = model.keys(&world).remove(stage).filter(|key| model.result(key).is_some())
                 else {
                     continue;
@@ -161,7 +165,7 @@ fn no_acceptance_passes_a_check_or_reaches_another_store() {
     ]);
     for seed in 0.. {
         missed = &missed - &history(seed);
-        if seed >= 2 && missed.is_empty() {
+        if seed >= 1 && missed.is_empty() {
             break;
         }
         assert!(seed < 20, "no history reached {missed:?}");

@@ -80,6 +80,10 @@ impl World {
         if self.stages[index].lossy { format!("{}\n", read.concat().len()) } else { read.concat() }
     }
 
+    pub fn edit_file_of(&mut self, index: usize, value: u32) {
+        self.values[0][self.stages[index].file] = value;
+    }
+
     /// A stage, and all that it needs.
     pub fn upstream(&self, index: usize) -> Vec<usize> {
         self.stages[index].inputs.iter().flat_map(|&input| self.upstream(input)).chain([index]).collect()
