@@ -291,3 +291,19 @@ fn a_failure_that_may_fail_allows_is_not_accepted_and_can_be_resumed_from() {
     project.pipe("gc --unused").ok();
     assert_eq!(project.ran("s --resume-from last"), ["s"]);
 }
+
+#[test]
+fn a_whole_search_is_accepted_and_its_summary_made_anew() {
+    let project = Project::new(
+        r#"
+        stage.fit = { run = "bash s.sh {{ trial.x }} > m.json", files = ["s.sh"], outputs.m = "m.json", search = { maximize = "m", trials = 3, parallel = 1, space.x.range = [0, 1] } }
+        "#,
+    );
+    project.write("s.sh", "echo $1").ran("");
+    let accepted =
+        project.write("s.sh", "echo $1 # A comment.").pipe("accept fit --reason r --json").ok().json();
+    assert_eq!(accepted["accepted"].as_array().unwrap().len(), 3);
+    assert!(project.ran("").iter().all(|task| !task.contains("trial=")));
+    project.pipe("check p.toml").exits(6);
+    project.pipe("check p.toml --allow-accepted").ok();
+}

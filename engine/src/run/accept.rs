@@ -94,7 +94,10 @@ impl Project {
 }
 
 fn members(plan: &Plan, request: &Request) -> Result<Vec<Vertex>> {
-    request.targets.iter().map(|target| plan.select(target)).flatten_ok().collect()
+    // A search's summary costs nothing, so the next run makes it.
+    let is_summary = |member: &Vertex| matches!(member, Vertex::Task(id) if plan.task(*id).is_some_and(|it| it.is_summary()));
+    let selected = request.targets.iter().map(|target| plan.select(target)).flatten_ok();
+    selected.filter_ok(|member| !is_summary(member)).collect()
 }
 
 fn check_is_done(walk: &Walk, member: Vertex) -> Result<()> {

@@ -54,8 +54,10 @@ impl Project {
             ))
             .hint("run that first"));
         };
-        if task.is_seal() && matches!(session, Session::Task) {
-            return Err(Error::usage(format!("`{name}` is a seal, which has no command")));
+        if (task.is_seal() || task.is_summary()) && matches!(session, Session::Task) {
+            return Err(Error::usage(format!(
+                "`{name}` is a seal or a search's summary, and has no command"
+            )));
         }
         let mut inputs = Vec::new();
         for (_, link) in task.staged() {

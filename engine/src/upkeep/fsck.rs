@@ -1,5 +1,6 @@
 //! `pipe fsck`.
 
+use crate::environment::Cache;
 use crate::ledger::check_is_whole;
 use crate::seal::{Archive, Checker, Depth};
 use crate::{Cause, Error, Project, Result};
@@ -16,7 +17,7 @@ pub struct Inspection {
 }
 
 impl Project {
-    /// Hashes the whole store. Damaged objects and receipts are set aside, unless it is a `dry_run`.
+    /// Hashes the whole store and the built environments. What is damaged is set aside, unless it is a `dry_run`.
     pub fn inspect(&self, dry_run: bool) -> Result<Inspection> {
         let store = self.open(if dry_run { Access::Read } else { Access::Inspect })?;
         let (objects, damaged) = store.rehash_all()?;
@@ -32,6 +33,7 @@ impl Project {
         );
         errors.extend([store.runs().err(), store.holdouts().err()].into_iter().flatten().map(Error::from));
         errors.extend(check_is_whole(&store).err());
+        errors.extend(Cache::new(self, store.clone()).damage(!dry_run));
         let (archive, mut checker) = (Archive::new(store.clone()), Checker::new(self));
         for &id in &seals {
             let mut audit = || {
