@@ -151,7 +151,7 @@ fn a_stream_has_every_line_of_quick_tasks_once_and_no_control_character() {
 #[test]
 #[ignore = "needs script, of util-linux"]
 fn a_terminal_shows_a_running_tasks_last_line() {
-    let project = Project::new(WAITING).with("TERM", "xterm");
+    let project = Project::new(WAITING).with("TERM", "xterm").with("TOKEN", "x");
     let run = project.start_sh("script -qefc 'stty cols 100 rows 40; pipe run p.toml' screen");
     eventually(|| project.has("screen") && project.read("screen").contains("s | first"));
     project.write("../outside/go", "");
