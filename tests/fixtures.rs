@@ -127,6 +127,7 @@ fn a_stat_cache_that_an_earlier_release_has_added_to_is_passed_over() {
     assert!(project.ran("").is_empty());
 }
 
+#[test]
 fn runs_pins_and_shortcuts_keep_their_meaning() {
     let project = unpacked("daily.tar");
     let runs = project.pipe("log --json").ok().json()["runs"].take();
