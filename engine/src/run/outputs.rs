@@ -3,7 +3,7 @@
 use super::held::{Held, HeldBefore, held};
 use super::walk::{Turn, Walk};
 use crate::history::stage_of;
-use crate::paths::escape;
+use crate::paths::{escape, join};
 use crate::plan::{Origin, Output, Task, TaskId, Vertex};
 use crate::results::readable_path;
 use crate::{Cause, Request, Result};
@@ -40,7 +40,7 @@ fn for_each_output(
 }
 
 fn place(task: &Task, output: &Output) -> String {
-    escape(&task.name) + "/" + &output.path
+    join(&escape(&task.name), &output.path)
 }
 
 pub(super) fn placed(walk: &Walk, held: &IndexMap<Origin, Held>) -> Result<Placed> {
