@@ -200,6 +200,13 @@ pub enum Command {
         #[arg(short, long, value_name = "FILE")]
         output: PathBuf,
     },
+    /// Serve a page of this project's runs, results and seals, on this machine only
+    #[command(after_help = "Example: pipe ui --port 8080")]
+    Ui {
+        /// The port on 127.0.0.1 [default: a free one]
+        #[arg(long, value_name = "N")]
+        port: Option<u16>,
+    },
     /// Draw the stages and what they need
     #[command(after_help = "Example: pipe graph train.toml --format dot | dot -Tsvg > graph.svg")]
     Graph {
@@ -481,6 +488,13 @@ impl Pipeline {
 impl Targeted {
     pub fn request(self, project: &Project) -> pipe_engine::Result<Request> {
         self.pipeline.request(project, self.targets)
+    }
+
+    /// For a run whose record names the manifest.
+    pub fn without_file(self) -> Request {
+        let Pipeline { profile, set, source, .. } = self.pipeline;
+        let overrides = Overrides { profile, set, sources: source };
+        Request { file: PathBuf::new(), overrides, targets: self.targets }
     }
 }
 

@@ -208,6 +208,7 @@ pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
                 json!({ "seals": [seal] }),
             )
         }
+        Command::Ui { port } => crate::ui::serve(project, port, arguments.json)?,
         Command::Init { folder, pipelines, from } => {
             init::answer(folder.as_deref(), pipelines, from.as_deref())?
         }

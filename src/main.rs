@@ -15,6 +15,7 @@ mod progress;
 mod results;
 mod table;
 mod text;
+mod ui;
 
 use arguments::Arguments;
 use clap::Parser;

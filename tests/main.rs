@@ -22,6 +22,7 @@ mod language;
 mod leftovers;
 mod naive;
 mod numbers;
+mod page;
 #[cfg(feature = "scene")]
 mod phase0;
 mod plots;

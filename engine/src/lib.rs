@@ -8,6 +8,7 @@
 
 mod abort;
 mod bind;
+mod board;
 mod default_manifest;
 mod draft;
 mod dvc;
@@ -39,9 +40,11 @@ mod stored;
 mod tail;
 mod upkeep;
 mod verify;
+mod watch;
 mod yaml;
 
 pub use abort::{catch_panic, clean_up_on_signal};
+pub use board::TaskState;
 pub use draft::{check_absent, write_new};
 pub use dvc::{Converted, convert_dvc};
 pub use error::{Cause, Error, Result};
@@ -54,10 +57,11 @@ pub use manifest::Overrides;
 pub use project::{Builtins, Project};
 pub use request::{Echo, Request, RunOptions};
 pub use results::{
-    Cell, Column, CurveFile, Curves, Datum, Heading, Logged, Overlay, Query, Results, Role, Row, RowOutput,
-    RowStatus, Sheet,
+    Cell, Column, CurveFile, Curves, Datum, Dossier, Heading, Logged, OutputFile, Overlay, Query, Relative,
+    Results, Role, Row, RowOutput, RowStatus, Sheet,
 };
 pub use run::{Accepted, Check, Rehearsal, RunReport, Standing, Status, TaskReport};
 pub use seal::{Checkout, Export, Registration, SealReport, TaskShortcut, Trust};
 pub use upkeep::{Collect, Collected, Inspection, Share, Usage};
 pub use verify::{Grade, Replayed, Verified, VerifyOptions};
+pub use watch::{Activity, LiveTask, RunSummary, TaskSummary};

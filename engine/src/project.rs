@@ -50,6 +50,10 @@ impl Project {
         Ok(Self { root, store, builtins, remote: None, copy_meter: None })
     }
 
+    pub fn folder(&self) -> &Path {
+        &self.root
+    }
+
     /// Reads from this folder or `s3://` URL whatever the store lacks, and pushes and pulls there.
     pub fn with_remote(self, remote: Option<String>) -> Self {
         Self { remote: remote.filter(|url| !url.is_empty()), ..self }

@@ -27,6 +27,7 @@ pub(crate) use result::{Performed, is_retracted, local_result, perform, stored_r
 pub(crate) use slurm::Slurm;
 pub use slurm::{JOB_COMMAND, run_job};
 pub(crate) use temporary::replay_folder;
+pub(crate) use world::position;
 
 pub(crate) use crate::bind::Job;
 use crate::environment::{Cache, Kind};

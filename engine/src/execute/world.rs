@@ -67,7 +67,7 @@ impl Glimpse {
 }
 
 /// Where the manifest's folder lies in the work folder: as in the project, unless `files` climb above that.
-fn position(job: &Job) -> Result<PathBuf> {
+pub(crate) fn position(job: &Job) -> Result<PathBuf> {
     let mut ups = 0;
     for (path, _) in job.bound.files.iter() {
         let rest = path.trim_start_matches("../");

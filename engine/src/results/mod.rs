@@ -1,6 +1,7 @@
 //! Every result of a project as a row, with the values and curves in its outputs.
 
 mod curves;
+mod dossier;
 mod events;
 mod gather;
 mod held;
@@ -22,6 +23,7 @@ mod varying;
 mod whole;
 
 pub use curves::{Cell, Column, CurveFile, Curves};
+pub use dossier::{Dossier, OutputFile, Relative};
 pub(crate) use events::is_event_file;
 pub(crate) use held::Held;
 pub(crate) use outputs::{Shelf, readable_path, views};

@@ -79,7 +79,7 @@ impl<'a> Shelf<'a> {
     }
 
     /// `reference` is an output's name, and perhaps a path inside it. What is held out is left out.
-    fn output(&self, name: &str, reference: &str) -> Result<Node> {
+    pub(super) fn output(&self, name: &str, reference: &str) -> Result<Node> {
         let (receipt, store) = (self.receipt(name)?, &self.store);
         let (output, inside) = reference.split_once('/').unwrap_or((reference, ""));
         let whole = receipt.outputs.get(output).ok_or_else(|| {

@@ -1,6 +1,7 @@
 //! `pipe run`: handing the tasks that are due to an executor.
 
 use super::outputs::Paths;
+use super::poster::Poster;
 use super::record::Recorder;
 use super::report::task_reports;
 use super::results::{Results, Sealing};
@@ -82,6 +83,7 @@ impl Project {
             scribe,
             resumer,
             request,
+            poster: Poster::default(),
             options,
             observe,
             heights: None,
@@ -100,6 +102,7 @@ struct Driver<'a> {
     scribe: Scribe,
     resumer: Resumer,
     request: &'a Request,
+    poster: Poster,
     options: &'a RunOptions,
     observe: Observer<'a>,
     /// Worked out when the first task is due.
@@ -239,6 +242,7 @@ impl Driver<'_> {
             Err(error) => return self.fail_task(vertex, error),
         }
         self.scribe.due(&mut self.walk, id, job.key);
+        self.poster.due(vertex, &job);
         match self.twins.entry(job.key) {
             Entry::Occupied(mut twins) => twins.get_mut().push(id),
             Entry::Vacant(twins) => {
@@ -270,6 +274,7 @@ impl Driver<'_> {
 
     fn step(&mut self) -> Result<()> {
         self.recorder.flush(&self.walk)?;
+        self.poster.flush(&self.walk, self.scribe.id());
         self.scribe.flush(&self.walk);
         for (id, job, performed) in self.queue.turn()? {
             self.finish(id, &job, performed);
@@ -300,6 +305,7 @@ impl Driver<'_> {
 
     fn end(&mut self, vertex: Vertex, status: TaskStatus) {
         self.ended += 1;
+        self.poster.ended(vertex);
         (self.observe)(Event::Ended { task: &self.walk.plan.name(vertex), status });
     }
 

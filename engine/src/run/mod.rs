@@ -13,6 +13,7 @@ mod listed;
 mod name;
 mod outputs;
 mod packages;
+mod poster;
 mod queue;
 mod record;
 mod report;

@@ -68,6 +68,11 @@ impl Scribe {
         }
     }
 
+    /// Known once a task is due.
+    pub fn id(&self) -> RunId {
+        self.id
+    }
+
     fn add(&mut self, line: &Line) {
         serde_json::to_writer(&mut self.unwritten, line).expect("a line has text keys and no fallible field");
         self.unwritten.push(b'\n');
