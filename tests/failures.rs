@@ -36,7 +36,8 @@ fn a_failure_is_a_result_that_is_skipped_disclosed_and_seen_again() {
     project
         .sh("pipe check p.toml; pipe gc; pipe fsck; pipe export -o b.tar; pipe check p.toml --seal b.tar")
         .ok();
-    project.pipe("verify b.tar --trust").ok();
+    project.sh("pipe verify b.tar --trust; pipe report b.tar -o r.html").ok();
+    project.pipe("get b.tar fit.metrics got").exits(2).says("fit[seed=2] failed");
 
     project.write("../outside/mended", "");
     project.pipe("verify").exits(5).says("the replay succeeded");

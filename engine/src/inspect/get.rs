@@ -104,6 +104,11 @@ fn find(seal: &Seal, reference: &Reference) -> Result<Vec<(Option<String>, Strin
         .filter(|(_, task)| task.is_summary() == is_of_summary)
         .filter(|(_, t)| t.stage == reference.name && reference.cell.iter().all(|fixed| has(t, fixed)))
     {
+        if seal.receipts[TaskId::new(index)].failed.is_some() {
+            return Err(
+                Error::usage(format!("{} failed, and has no outputs", task.name)).hint("name another cell")
+            );
+        }
         let name = reference.output.as_deref().unwrap_or_default();
         let output = task.outputs.iter().find(|output| output.name == name).ok_or_else(|| {
             Error::usage(format!("`{}` has no output `{name}`", task.stage))

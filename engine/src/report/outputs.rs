@@ -136,7 +136,7 @@ impl<'a> Outputs<'a> {
                 Action::Builtin { name, version, .. } => Some(builtins.find(name, *version)?),
                 _ => None,
             };
-            for output in &task.outputs {
+            for output in task.outputs.iter().filter(|_| seal.receipts[id].failed.is_none()) {
                 let (origin, title) =
                     (Origin::Output(id, output.name.clone()), format!("{}: {}", task.stage, output.path));
                 let root = seal.origin(&origin)?;
