@@ -266,3 +266,18 @@ fn no_view_shows_a_holdout_while_it_is_made_or_after() {
     assert!(shown.contains("all/train.txt") && !shown.contains("test.csv\""), "{shown}");
     assert_eq!(page.get(&format!("file?key={}&reference=all/test.csv", keys[0])).status, 403);
 }
+
+#[test]
+fn a_trial_brings_the_charts_of_its_search() {
+    let project = Project::new(crate::search::HALVING);
+    let tasks = project.pipe("run p.toml --json").ok().json()["tasks"].take();
+    let page = Page::of(&project);
+    let charts = |name: &str| {
+        let task = tasks.as_array().unwrap().iter().find(|task| task["name"] == name).unwrap();
+        page.json(&format!("searches?key={}", text(&task["key"])))["charts"].take()
+    };
+    let of_trial = charts("fit[trial=0,epochs=1]");
+    assert_eq!(of_trial[0]["series"][4]["points"], json!([[3.0, 6.0], [4.0, 5.0]]));
+    assert_eq!(of_trial[1]["title"], "max(curve.acc) by x");
+    assert_eq!(charts("test"), json!([]));
+}

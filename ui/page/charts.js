@@ -144,8 +144,8 @@ export function onResize(element, signal, redraw) {
 
 export const innerWidth = (element) => Math.floor(element.clientWidth - FRAME);
 
-/** One chart for each curve of some tasks, finished or running. `load` takes the request's fields. */
-export function curveCharts(lifetime, zoom) {
+/** One chart for each curve of some tasks, finished or running. `load` takes the fields of the request to `route`. */
+export function curveCharts(lifetime, zoom, route = "curves") {
   const [grid, remarks, problem] = [h(".charts"), h(""), h("")];
   const element = h("", problem, grid, remarks);
   let [asked, most] = [null, CHARTS];
@@ -156,11 +156,7 @@ export function curveCharts(lifetime, zoom) {
     await reporting(problem, async () => {
       const room = (element.closest("section").parentElement.clientWidth || innerWidth(document.body)) + GAP;
       const columns = Math.max(1, Math.min(3, Math.floor(room / (NARROWEST + GAP))));
-      const drawn = await get(
-        "curves",
-        { ...fields, most, columns, room: Math.floor(room), frame: GAP + FRAME },
-        signal,
-      );
+      const drawn = await get(route, { ...fields, most, columns, room: Math.floor(room), frame: GAP + FRAME }, signal);
       grid.style.setProperty("--columns", drawn.columns);
       fill(
         grid,

@@ -97,6 +97,7 @@ function once(load) {
 
 export function compare(root, lifetime) {
   const curves = curveCharts(lifetime, (from, to) => go({ from, to }));
+  const searches = curveCharts(lifetime, undefined, "searches");
   const dots = scatter(lifetime);
   const [title, controls, chartControls, problem] = [h("h1", "Compare"), h(".controls"), h(".controls"), h("")];
   const [rows, code, images] = [h(""), h("section", { hidden: true }), h("section", { hidden: true })];
@@ -105,10 +106,12 @@ export function compare(root, lifetime) {
     problem,
     rows,
     h("", section(["Curves", chartControls], curves.element)),
+    h("", section("The last search, with all its trials", searches.element)),
     h(".pair", dots.element, code),
     images,
   ];
   const loadCurves = once(curves.load);
+  const loadSearches = once(searches.load);
   const loadSheet = once((fields) => get("results", fields, lifetime));
   const loadDifferences = once(
     latest(lifetime, async (signal, fields) => {
@@ -141,6 +144,7 @@ export function compare(root, lifetime) {
       choice("Scale", SCALES, scale, (scale) => go({ scale })),
     );
     loadCurves({ key, over, scale, from, to });
+    loadSearches({ key });
     await reporting(problem, async () => {
       const each = await loadSheet({ key });
       const sheet = over ? await get("results", { key, over }, signal) : each;

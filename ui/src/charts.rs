@@ -167,6 +167,21 @@ pub fn curves(project: &Project, memory: &Memory, fields: &Fields) -> Result<Rep
         _ => None,
     };
     let lens = Lens { scale, between: fields.parsed("from")?.zip(fields.parsed("to")?) };
+    figures(&drawn, &lens, notes, fields)
+}
+
+/// The last search of each stage that one of the chosen results is of.
+pub fn searches(project: &Project, fields: &Fields) -> Result<Reply> {
+    fields.required("key")?;
+    let results = project.results(&Query { keys: fields.keys()?, ..Query::default() })?;
+    let mut drawn = Drawn::default();
+    for stage in results.rows.iter().filter(|row| row.is_trial()).map(Row::stage).unique() {
+        drawn.charts.extend(project.search_charts(stage)?);
+    }
+    figures(&drawn, &Lens { scale: None, between: None }, Vec::new(), fields)
+}
+
+fn figures(drawn: &Drawn, lens: &Lens, notes: Vec<String>, fields: &Fields) -> Result<Reply> {
     // The page says how many charts fit side by side, in how many pixels, and how many each loses to its frame.
     let columns = fields.parsed("columns")?.unwrap_or(1).min(drawn.charts.len()).max(1);
     let width =

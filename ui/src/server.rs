@@ -95,6 +95,7 @@ impl Site {
             "results" => table::answer(project, fields),
             "csv" => table::csv(project, fields),
             "curves" => charts::curves(project, &self.curves, fields),
+            "searches" => charts::searches(project, fields),
             "scatter" => charts::scatter(project, fields),
             "differences" => compare::answer(project, fields),
             "result" => result::answer(project, fields),

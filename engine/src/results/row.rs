@@ -144,6 +144,10 @@ impl Row {
         parsed(&self.params).to_json()
     }
 
+    pub fn is_trial(&self) -> bool {
+        self.trial.is_some()
+    }
+
     pub fn matrix(&self) -> serde_json::Value {
         parsed(&self.matrix).to_json()
     }
