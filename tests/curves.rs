@@ -100,8 +100,7 @@ with SummaryWriter('written') as writer:
 with SummaryWriter('written/val') as writer:
     writer.add_scalar('acc', 0.75, 2000)
 ";
-    let python = std::env::var("PIPE_TEST_PYTHON").unwrap_or("python3".to_owned());
-    project.write("write.py", script).sh(&format!("'{python}' write.py")).ok();
+    project.write("write.py", script).sh(&format!("'{}' write.py", python())).ok();
     project.ran("");
     assert_eq!(column(&project, r#"tb["train/loss"]"#), json!([2.5, 0.1, "NaN"]));
     assert_eq!(column(&project, r#"[tb.lr[0], tb["val/acc"][0], max(tb.step)]"#), json!([1e-5, 0.75, 2000]));

@@ -56,6 +56,11 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
+/// The Python that has the packages which ignored tests need.
+pub fn python() -> String {
+    std::env::var("PIPE_TEST_PYTHON").unwrap_or("python3".to_owned())
+}
+
 /// Waits for something that must happen. The limit only keeps a broken test from hanging.
 #[track_caller]
 pub fn eventually(mut holds: impl FnMut() -> bool) {

@@ -375,8 +375,7 @@ fn phase0() -> Project {
 #[test]
 #[ignore = "needs Chromium, and Python with playwright and pdfplumber"]
 fn a_browser_shows_it_on_a_phone_and_prints_it_whole() {
-    let python = std::env::var("PIPE_TEST_PYTHON").unwrap_or("python3".to_owned());
-    let check = format!("'{python}' '{}/tests/report_in_browser.py' r.html", repository().display());
+    let check = format!("'{}' '{}/tests/report_in_browser.py' r.html", python(), repository().display());
     hostile().sh(&format!("pipe report -o r.html; {check}")).ok();
     #[cfg(feature = "scene")]
     phase0().sh(&check).ok();

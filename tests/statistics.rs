@@ -133,7 +133,8 @@ fn an_axis_of_tables_is_named_by_index_and_keyed_by_value() {
 #[ignore = "needs Python with SciPy"]
 fn intervals_and_quantiles_agree_with_scipy() {
     let project = Project::empty();
-    let cases = project.sh(&format!("python3 '{}/tests/scipy_cases.py'", repository().display())).ok().json();
+    let cases =
+        project.sh(&format!("'{}' '{}/tests/scipy_cases.py'", python(), repository().display())).ok().json();
     let manifest = "source.r.path = 'r.json'\n[stage.decision]\nuses = 'seal'\ninputs.r = 'r'\n";
     for case in cases.as_array().unwrap() {
         project.write("r.json", &case.to_string());
