@@ -282,6 +282,41 @@ fn a_claim_covers_the_search_and_a_summary_of_old_trials_is_not_new() {
 }
 
 #[test]
+fn a_trial_added_after_the_freeze_does_not_make_a_search_new() {
+    for (from, check) in
+        [("fit.m", "max(r.v) > 2"), ("fit.trials", "max(r.objective) > 2"), ("fit[trial=3].m", "r.v < 1")]
+    {
+        // With the second, every trial runs again and gives what it gave before.
+        for command in ["echo >>", ": again; echo >>"] {
+            let seal =
+                format!("[stage.decision]\nuses = 'seal'\ninputs.r = '{from}'\ngates.good = '{check}'");
+            let project = printing(r#"echo '{"v": {{ trial.x }} }'"#, GRID);
+            project.ran("");
+            project.edit("p.toml", "3]", &format!("3, 0]\n{seal}")).edit("p.toml", "echo >>", command);
+            project.pipe("freeze p.toml").ok();
+            assert_eq!(project.seal("")["registration"], "post_hoc", "{from} {command}");
+            project.pipe("verify --no-replay").ok();
+        }
+    }
+}
+
+#[test]
+fn a_copy_of_a_search_discloses_the_trials_of_the_first() {
+    let search = |name: &str, program: &str, seed: u32| {
+        format!(
+            "[stage.{name}]\nrun = '{program} {{{{ trial.act }}}}; echo {{{{ trial.x }}}} > v'\noutputs.{name} = 'v'\n\
+             search = {{ maximize = '{name}', trials = 3, seed = {seed}, space = {{ x.log = [1e-9, 1], act = ['relu', 'tanh'] }} }}\n"
+        )
+    };
+    let seal = "[stage.decision]\nuses = 'seal'\ninputs.r = 'copy.trials'\ngates.all = 'len(r) == 3'";
+    let project = Project::new(
+        &[&search("first", ":", 0), &search("unlike", "true", 1), &search("copy", ":", 2), seal].concat(),
+    );
+    project.ran("first unlike");
+    assert_eq!(project.seal("")["disclosures"]["searches"][0]["other_results"], 3);
+}
+
+#[test]
 fn a_search_is_kept_from_holdouts() {
     let data = "[source.data]\npath = 'data'\nholdout = ['test/**']\n\
         [stage.read]\nrun = 'touch o'\ninputs.test = 'data.holdout'\noutputs.o = 'o'";

@@ -45,7 +45,11 @@ fn lists_are_paired_only_cell_by_cell() {
         "round(a.acc - b.acc, 1) == [1, 1.1, 1.2, 1.3] and b.acc - [0, 10, 20, 30] == [0, 0, 0, 0]",
         "len((a.acc + c.acc) - (b.acc + c.acc)) == 8",
         "round(2.5) == 2 and round(25, -1) == 20 and round(-35, -1) == -40 and round(0.375, 2) == 0.38",
-        "ci([2, 2]).low == 2 and ci([2, 2]).p == 0 and not finite(ci([0, 0]).p) and quantile([7], 0.3) == 7",
+        "welch([2, 2], [1, 3]).p == 1 and quantile([7], 0.3) == 7 and std([2, 2]) == 0",
+        "abs(ci([1e-200, 2e-200, 4e-200]).high * 1e200 - 6.127916366930094) < 1e-9",
+        "abs(ci([1e200, 2e200, 4e200]).high / 1e200 - 6.127916366930094) < 1e-9",
+        "abs(welch([1e-200, 3e-200], [0, 5e-200]).p - welch([1, 3], [0, 5]).p) < 1e-9",
+        "abs(std([1e-200, -1e-200, 3e-200]) * 1e200 - 2) < 1e-9 and abs(std([1e200, -1e200, 3e200]) / 1e200 - 2) < 1e-9",
         // From SciPy.
         "abs(ci([1, 2, 4]).high - 6.127916366930094) < 1e-9",
     ];
@@ -64,7 +68,10 @@ fn lists_are_paired_only_cell_by_cell() {
         ("welch(a.acc, [1]).low > 0", "one value"),
         ("bootstrap([]).low > 0", "of nothing"),
         ("ci(a.acc, 95).low > 0", "between 0 and 1"),
-        ("ci([0, 0]).p < 1", "NaN"),
+        ("ci([2, 2]).low > 0", "equal values"),
+        ("ci([0.92, 0.82, 0.13] - [0.91, 0.81, 0.12]).low > 0", "equal values"),
+        ("welch([2, 2], [1, 1]).low > 0", "equal values"),
+        ("bootstrap([2, 2]).low > 0", "equal values"),
         ("ci([1e308, -1e308]).high > 0", "not a finite"),
         ("ci(a.acc) > 0", "cannot compare"),
         ("quantile(a.acc, 50) > 0", "from 0 to 1"),
@@ -74,6 +81,70 @@ fn lists_are_paired_only_cell_by_cell() {
     for (gate, (_, why)) in judged(&project, PAIRED, &wrong.map(|(check, _)| check)).iter().zip(wrong) {
         assert!(gate["verdict"] == "error" && text(&gate["error"]).contains(why), "{gate}");
     }
+    project.pipe("verify").ok();
+}
+
+#[test]
+fn tables_pair_by_value_trials_within_one_search_and_no_result_counts_twice() {
+    let stage = |name: &str, value: &str, rest: &str| {
+        format!("[stage.{name}]\nrun = 'echo {{{{ {value} }}}} > v'\noutputs.v = 'v'\n{rest}\n")
+    };
+    let search = |rest: &str| format!("search = {{ maximize = 'v', {rest} }}");
+    let manifest = [
+        stage("a", "matrix.cfg.s * 3", "matrix.cfg = [{ s = 1, t = 0 }, { s = 2, t = 0 }]"),
+        stage("b", "matrix.cfg.s", "matrix.cfg = [{ t = 0, s = 1 }, { t = 0, s = 2 }]"),
+        stage("c", "matrix.cfg.s", "matrix.cfg = [{ s = 2, t = 0 }, { s = 1, t = 0 }]"),
+        stage("x", "trial.x * matrix.k", &(search("sampler = 'grid', space.x = [5, 7]") + "\nmatrix.k = [1, 2]")),
+        stage("y", "trial.y", &search("sampler = 'grid', space.y = [1, 2]")),
+        stage("r", "trial.r", &search("trials = 9, space.r = [1, 2]")),
+        r#"[stage.decision]
+        uses = "seal"
+        inputs = { a = "a.v", b = "b.v", c = "c.v", x1 = "x[k=1].v", x2 = "x[k=2].v", y = "y.v", r = "r.v", xs = "x.trials", ys = "y.trials", rs = "r.trials" }
+        "#.to_owned(),
+    ];
+    let cases = [
+        ("a - b == [2, 4] and x2 - x1 == [5, 7] and max(r) == 2 and ci(ys.objective).mean == 1.5", ""),
+        ("ci(a - c).mean > 0", "would pair"),
+        ("ci(x1 - y).mean > 0", "would pair"),
+        ("ci(xs.objective - ys.objective).mean > 0", "would pair"),
+        ("ci(r).low > 1", "7 of its values are from repeated draws"),
+        ("welch(y, 2 * rs.objective).low < 9", "7 of its values are from repeated draws"),
+    ];
+    let project = Project::empty();
+    let gates = judged(&project, &manifest.concat(), &cases.map(|(check, _)| check));
+    assert_eq!(gates[0]["verdict"], "pass", "{}", gates[0]);
+    for (gate, (_, why)) in gates.iter().zip(cases).skip(1) {
+        assert!(gate["verdict"] == "error" && text(&gate["error"]).contains(why), "{gate}");
+    }
+    project.pipe("verify").ok().says("trials of the search `r`: 9, of which 2 distinct");
+}
+
+#[test]
+fn what_only_a_precondition_reads_is_not_new() {
+    let project = Project::new(
+        r#"[stage.old]
+        run = '''echo '{"v": 0.9, "noise": 1}' > m'''
+        outputs.m = "m"
+        [stage.new]
+        run = "echo true > m"
+        outputs.m = "m"
+        [stage.decision]
+        uses = "seal"
+        inputs = { old = "old.m" }
+        gates.good = { check = "old.v > 0.8" }"#,
+    );
+    project.ran("decision");
+    project.edit("p.toml", "{ old", "{ new = 'new.m', old").edit(
+        "p.toml",
+        "{ check",
+        "{ when = 'new', check",
+    );
+    project.pipe("freeze p.toml").ok();
+    assert_eq!(project.seal("")["registration"], "post_hoc");
+    // The report has new bytes, and `when` reads the part that is new.
+    project.edit("p.toml", ": 1}", ": 2}").edit("p.toml", "when = 'new'", "when = 'old.noise > 0'");
+    project.pipe("freeze p.toml").ok();
+    assert_eq!(project.seal("")["registration"], "post_hoc");
     project.pipe("verify").ok();
 }
 

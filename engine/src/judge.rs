@@ -168,6 +168,8 @@ impl<'a> Evidence<'a> {
             let (value, digests) = single.unwrap_or_else(|| (Value::list(values), digests.into()));
             if input.gathered {
                 scope.note_cells(&value, &input.labels());
+            } else {
+                scope.note_trials(&value);
             }
             scope.add(&input.name, value);
             inputs.insert(input.name.clone(), digests);

@@ -37,6 +37,11 @@ impl<'a> Scope<'a> {
         self.pairing.gathered(list, labels);
     }
 
+    /// Says that a report may be a search's `trials`.
+    pub fn note_trials(&self, report: &Value) {
+        self.pairing.trials(report);
+    }
+
     /// Says that the table `name` has a `field` whose value is not known yet. To read that field, or the
     /// whole table, is then an error marked as `postponed`.
     pub fn postpone(&mut self, name: &'a str, field: &str) {
@@ -143,6 +148,10 @@ impl Eval<'_> {
                 .scope
                 .pairing
                 .each(first, |item| apply(name, &[std::slice::from_ref(item), rest].concat())),
+            ("ci" | "welch" | "bootstrap", _) => {
+                values.iter().try_for_each(|list| self.scope.pairing.check_sample(name, list))?;
+                apply(name, values)
+            }
             _ => apply(name, values),
         }
     }

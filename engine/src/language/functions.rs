@@ -190,7 +190,7 @@ fn summarise(name: &str, values: &[Value]) -> Result<Value> {
     match name {
         "sum" => values.iter().try_fold(Int(0), |sum, value| arithmetic("+", &sum, value)),
         "mean" => float(mean),
-        "std" => float((numbers.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / (count - 1) as f64).sqrt()),
+        "std" => float(pipe_stats::deviation(&numbers)),
         "median" => float(median(numbers)),
         _ => {
             let better = if name == "min" { Ordering::Less } else { Ordering::Greater };

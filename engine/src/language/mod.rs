@@ -17,6 +17,7 @@ mod value;
 pub(crate) use eval::{Scope, unsound};
 pub(crate) use explain::{Cells, Clause, ClauseShape, Comparison, Explainer, Operand};
 pub(crate) use number::{TOO_LARGE, with_rounded_integers};
+pub(crate) use pairs::REPEAT;
 pub(crate) use reference::{Reference, quote_cell_value};
 pub(crate) use syntax::{Expr, Path};
 pub(crate) use template::Template;

@@ -2,12 +2,16 @@
 
 use super::Value;
 use super::functions::arithmetic;
+use foldhash::HashSet;
 use itertools::Itertools;
 use std::cell::RefCell;
 use std::sync::Arc;
 
 /// The label of each item's cell, less the axes that all of its list share. It is empty for an item of no cell.
 type Cells = Arc<[String]>;
+
+/// Follows a trial's number in a label, where an earlier trial in the list had the same values.
+pub(crate) const REPEAT: &str = "@repeat";
 
 /// The lists that have cells. Each is known by its address, which stays its own while it is held here.
 #[derive(Default)]
@@ -25,6 +29,32 @@ impl Pairing {
             axes.map(|(_, axis)| axis).sorted().join(",")
         };
         self.set(list, Some(labels.iter().map(cell).collect()));
+    }
+
+    /// Gives a search's `trials` its cells, by their values. Any other report has none.
+    pub fn trials(&self, report: &Value) {
+        let Value::List(rows) = report else { return };
+        let mut drawn = HashSet::default();
+        let cell = |row: &Value| {
+            let Value::Table(row) = row else { return None };
+            if !row.keys().take(4).eq(["trial", "values", "objective", "status"]) {
+                return None;
+            }
+            let values = row["values"].to_string().replace(',', ";");
+            let repeat = if drawn.insert(values.clone()) { "" } else { REPEAT };
+            Some(format!("trial={}({values}){repeat}", row["trial"]))
+        };
+        self.set(report, rows.iter().map(cell).collect());
+    }
+
+    /// Refuses a list that holds one result twice, as the sample of `function`.
+    pub fn check_sample(&self, function: &str, list: &Value) -> Result<(), String> {
+        match self.cells(list).map_or(0, |cells| cells.iter().filter(|cell| cell.contains(REPEAT)).count()) {
+            0 => Ok(()),
+            repeats => Err(format!(
+                "`{function}` would count a result twice, since {repeats} of its values are from repeated draws; measure noise over a matrix of seeds"
+            )),
+        }
     }
 
     fn set(&self, list: &Value, cells: Option<Cells>) {

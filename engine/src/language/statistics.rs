@@ -10,6 +10,9 @@ type Result<T> = std::result::Result<T, String>;
 /// As many as a pipeline may have tasks.
 const LONGEST_RANGE: i128 = 1_000_000;
 
+/// The part of a value by which others may differ from it through rounding alone, as `0.92 - 0.91` and `0.82 - 0.81` do.
+const ROUNDING: f64 = 1e-12;
+
 pub(super) fn range(count: &Value) -> Result<Value> {
     match *count {
         Int(count @ 0..=LONGEST_RANGE) => Ok(Value::list((0..count).map(Int).collect())),
@@ -46,23 +49,41 @@ pub(super) fn quantile(list: &Value, q: &Value) -> Result<Value> {
 }
 
 pub(super) fn ci(list: &Value, level: Option<&Value>) -> Result<Value> {
-    student(Estimate::of_mean(&sample("ci", list, 2)?), level)
+    let values = sample("ci", list, 2)?;
+    check_spread("ci", &[&values])?;
+    student(Estimate::of_mean(&values), level)
 }
 
 pub(super) fn welch(a: &Value, b: &Value, level: Option<&Value>) -> Result<Value> {
     let (a, b) = (sample("welch", a, 2)?, sample("welch", b, 2)?);
+    check_spread("welch", &[&a, &b])?;
     student(Estimate::of_mean(&a).minus(Estimate::of_mean(&b)), level)
 }
 
 pub(super) fn bootstrap(list: &Value, level: Option<&Value>) -> Result<Value> {
-    table(pipe_stats::bootstrap(&sample("bootstrap", list, 2)?, checked_level(level)?), None)
+    let values = sample("bootstrap", list, 2)?;
+    check_spread("bootstrap", &[&values])?;
+    table(pipe_stats::bootstrap(&values, checked_level(level)?), None)
+}
+
+/// With no spread in any sample, an interval would have no width, and the least difference would seem certain.
+fn check_spread(function: &str, samples: &[&[f64]]) -> Result<()> {
+    let varies = |values: &&[f64]| {
+        let rounding = (values[0].abs() * ROUNDING).max(f64::MIN_POSITIVE);
+        values.iter().any(|x| (x - values[0]).abs() > rounding)
+    };
+    if samples.iter().any(varies) {
+        return Ok(());
+    }
+    Err(format!(
+        "`{function}` of equal values, which show no noise; see that the seeds have an effect, or compare means"
+    ))
 }
 
 fn student(estimate: Estimate, level: Option<&Value>) -> Result<Value> {
     table(estimate.interval(checked_level(level)?).ok_or(NOT_FINITE)?, Some(estimate.p()))
 }
 
-/// A `p` that is NaN is an error only where it is read.
 fn table(Interval { mean, low, high }: Interval, p: Option<f64>) -> Result<Value> {
     let bounds = [("mean", float(mean)?), ("low", float(low)?), ("high", float(high)?)];
     let fields = bounds.into_iter().chain(p.map(|p| ("p", Float(p))));

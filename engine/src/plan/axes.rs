@@ -284,11 +284,20 @@ impl Cells {
     }
 
     fn label_from(&self, first: usize, cell: CellId) -> String {
-        let quote = |text| if self.axes.len() == first + 1 { text } else { quote_cell_value(text) };
-        self.places(cell)
-            .skip(first)
-            .map(|(axis, place)| format!("{}={}", axis.name, quote(axis.values.keys()[place].clone())))
-            .join(",")
+        self.label_parts(first, cell).map(|(part, _)| part).join(",")
+    }
+
+    /// How many of the axes are a search's. They come first, and the trial's number is the very first.
+    pub fn searched(&self) -> usize {
+        self.searched
+    }
+
+    /// Each `axis=value` of a label that starts at the axis `first`, with that value.
+    pub fn label_parts(&self, first: usize, cell: CellId) -> impl Iterator<Item = (String, &Value)> {
+        let quote = move |text| if self.axes.len() == first + 1 { text } else { quote_cell_value(text) };
+        self.places(cell).skip(first).map(move |(axis, place)| {
+            (format!("{}={}", axis.name, quote(axis.values.keys()[place].clone())), &axis.values[place])
+        })
     }
 
     /// The cell whose label has one axis, and so is not quoted as a reference would be.

@@ -50,6 +50,9 @@ pub(crate) fn resolve(resolver: Resolver, id: TaskId) -> Result<Task, Blocked> {
     settings(&mut task, declared, &scope)?;
     super::environments::choose(layout, &mut task, declared, &scope)?;
     work(layout, &mut task, declared, &mut scope)?;
+    if task.is_seal() {
+        super::labels::clarify(resolver, &mut task.inputs)?;
+    }
     super::unkeyed::resolve(&mut task, declared, &scope)?;
     task.params.extend(params_read(&scope));
     Ok(task)

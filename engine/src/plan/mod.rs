@@ -9,6 +9,7 @@ pub(crate) mod format1;
 pub(crate) mod graph;
 mod ids;
 mod keys;
+mod labels;
 mod layout;
 mod links;
 mod observed;

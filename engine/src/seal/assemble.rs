@@ -5,7 +5,7 @@ use super::environments::SealedEnvironments;
 use super::others::Others;
 use super::plan::{SealedPlan, SealedTask, Upstream};
 use super::record::{FORMAT, Record, Seen, StoredPlan, basis};
-use super::registration::{Evidence, Freeze, HeldClaim, dropped_seals, root_of};
+use super::registration::{Evidence, Freeze, HeldClaim, dropped_seals, grounds};
 use super::{Archive, Seal, SealReport};
 use crate::bind::{Binder, Bound, Job};
 use crate::judge::{Decision, GateReport, is_digest, judge};
@@ -358,10 +358,8 @@ impl Assembler {
             }
         };
         let values = |gates: &[GateReport]| -> Vec<serde_json::Value> {
-            let read = gates.iter().filter(|other| other.name == *gate).flat_map(|gate| &gate.values);
-            read.filter(|(path, _)| root_of(path).as_ref() == Some(input))
-                .map(|(_, value)| value.clone())
-                .collect()
+            let read = gates.iter().filter(|other| other.name == *gate).flat_map(grounds);
+            read.filter(|(root, _)| root == input).map(|(_, value)| value.clone()).collect()
         };
         let were_seen = |values: &[serde_json::Value]| {
             let mut found = HashSet::default();

@@ -3,7 +3,7 @@
 use super::Seal;
 use super::disclosures::{Failures, Searched};
 use super::registration::Evidence;
-use crate::plan::{Action, GroupId, Link, TaskId};
+use crate::plan::{Action, GroupId, Link, Task, TaskId};
 use crate::{Error, Result};
 use index_vec::IndexVec;
 use indexmap::IndexMap;
@@ -25,14 +25,16 @@ pub(super) fn failures(evidence: &Evidence) -> Result<Vec<Failures>> {
 /// With no `other_results` yet.
 pub(super) fn searches(evidence: &Evidence) -> Vec<Searched> {
     let tasks = || evidence.plan.tasks.iter().map(|sealed| &sealed.task);
-    let trials = tasks().filter_map(|task| Some((&task.stage, task.trial.as_ref()?.number))).unique();
-    let trials = trials.counts_by(|(stage, _)| stage);
-    let searched = |stage: &String| Searched {
-        stage: stage.clone(),
-        trials: trials.get(stage).copied().unwrap_or(0),
-        other_results: 0,
+    let trials = tasks().filter_map(|task| Some((&task.stage, task.trial.as_ref()?))).into_group_map();
+    let searched = |summary: &Task| {
+        let Action::Search { budget, .. } = &summary.action else { return None };
+        let own = || trials.get(&summary.stage).into_iter().flatten().unique_by(|trial| trial.number);
+        let is_drawn = |(name, _): &&(String, String)| Some(name) != budget.as_ref();
+        let distinct = own().map(|trial| trial.values.iter().filter(is_drawn).collect_vec()).unique().count();
+        let trials = own().count();
+        Some(Searched { stage: summary.stage.clone(), trials, repeats: trials - distinct, other_results: 0 })
     };
-    tasks().filter(|task| task.is_summary()).map(|task| searched(&task.stage)).collect()
+    tasks().filter_map(|task| searched(task)).collect()
 }
 
 /// Refuses a failure or a summary that could not have been a result, and what a run refuses downstream of a holdout.

@@ -83,6 +83,9 @@ impl fmt::Display for TaskShortcut {
 pub struct Searched {
     pub stage: String,
     pub trials: usize,
+    /// How many of those drew the values of an earlier one, and so share its result.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub repeats: usize,
     /// How many results of the stage the author's store held besides. Only that store can tell.
     pub other_results: usize,
 }
@@ -147,8 +150,10 @@ impl Disclosures {
             lines.push(format!("a task could read and write the folder `{folder}`, which no key covers"));
         }
         lines.extend(self.retractions.iter().cloned());
-        for Searched { stage, trials, other_results } in &self.searches {
-            lines.push(format!("trials of the search `{stage}`: {trials}"));
+        for Searched { stage, trials, repeats, other_results } in &self.searches {
+            let distinct =
+                (*repeats > 0).then(|| format!(", of which {} distinct", trials.saturating_sub(*repeats)));
+            lines.push(format!("trials of the search `{stage}`: {trials}{}", distinct.unwrap_or_default()));
             if *other_results > 0 {
                 lines.push(format!("other results of `{stage}` in the author's store: {other_results}"));
             }

@@ -1,15 +1,15 @@
 //! How many results a searching stage has beyond those that a seal holds. A new `seed` would hide a whole search.
 
 use super::disclosures::Searched;
-use super::plan::SealedPlan;
+use super::plan::{SealedPlan, SealedTask};
 use super::record::{Record, basis};
 use crate::Result;
-use crate::bind::is_summary;
+use crate::bind::{Bound, is_summary, parts};
 use crate::history::stage_of;
 use crate::plan::{Layout, Task};
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
-use pipe_store::{Digest, Key, Receipt, Store};
+use pipe_store::{Digest, Key, Part, Receipt, Store};
 use rayon::prelude::*;
 
 /// What the store held when it was first asked. The rest of a run adds only results that its seals hold.
@@ -24,6 +24,27 @@ struct Tried {
     stage: String,
     /// The names of its values as a trial, and of its outputs, sorted.
     names: Vec<String>,
+    work: Option<Digest>,
+}
+
+/// Names a trial's command and `files`. A key holds the command with its values filled in, so those that are text
+/// are taken out, and all that could be part of a number. At worst that counts a result too many.
+fn work(parts: &[Part]) -> Option<Digest> {
+    let values = parts.iter().filter(|part| part.name.starts_with("trial ")).collect_vec();
+    let command = parts.first().filter(|_| !values.is_empty())?;
+    let texts = values.iter().filter_map(|part| serde_json::from_str::<String>(&part.text).ok());
+    let mut command = texts.fold(command.text.clone(), |command, text| command.replace(&text, ""));
+    command.retain(|c| !c.is_ascii_digit() && !".+-e".contains(c));
+    let files =
+        parts.iter().filter(|part| part.name.starts_with("file ")).map(|part| (&part.name, part.node));
+    Some(Digest::of(serde_json::json!([command, files.collect_vec()]).to_string().as_bytes()))
+}
+
+fn work_of(SealedTask { task, files, .. }: &SealedTask) -> Option<Digest> {
+    work(&parts(
+        task,
+        &Bound { files: files.clone(), probes: Vec::new(), inputs: Vec::new(), environment: None },
+    ))
 }
 
 fn tried(receipt: Receipt) -> Option<Tried> {
@@ -34,6 +55,7 @@ fn tried(receipt: Receipt) -> Option<Tried> {
         key: receipt.key,
         stage,
         names: names.cloned().sorted().collect(),
+        work: work(&receipt.parts),
     })
 }
 
@@ -57,7 +79,8 @@ impl Others {
         Ok(Self { results, disclosed })
     }
 
-    /// Fills in `other_results`. It counts those of the stage's name, and those of a name that is gone and a like search.
+    /// Fills in `other_results`. It counts those of the stage's name, the trials with its command and `files`, and
+    /// those of a name that is gone and a like search.
     pub fn disclose(&self, layout: &Layout, plan: &SealedPlan, record: &mut Record) {
         let held: HashSet<Key> = record.receipts.iter().map(|(key, _)| *key).collect();
         let earlier = self.disclosed.get(&basis(&record.receipts));
@@ -66,10 +89,13 @@ impl Others {
             let own = tasks
                 .find(|task| task.stage == searched.stage && task.trial.is_some())
                 .map(|task| names(task));
+            let of_stage = plan.tasks.iter().filter(|sealed| sealed.task.stage == searched.stage);
+            let works: HashSet<Digest> = of_stage.filter_map(work_of).collect();
             let is_other = |result: &&Tried| {
                 let was_renamed =
                     || Some(&result.names) == own.as_ref() && layout.find(&result.stage).is_none();
-                !held.contains(&result.key) && (result.stage == searched.stage || was_renamed())
+                let was_copied = result.work.is_some_and(|work| works.contains(&work));
+                !held.contains(&result.key) && (result.stage == searched.stage || was_copied || was_renamed())
             };
             let here = self.results.iter().filter(is_other).unique_by(|result| result.key).count();
             // A store that imported the seal has none of the others, and must not forget them.

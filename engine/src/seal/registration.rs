@@ -6,7 +6,7 @@ use super::disclosures::{Disclosures, HoldoutUse, Registration};
 use super::plan::SealedPlan;
 use super::record::{Seen, basis};
 use crate::bind::follow;
-use crate::judge::GateReport;
+use crate::judge::{GateReport, Verdict};
 use crate::language::Expr;
 use crate::ledger::{Claim, LedgerIndex, Opening, View, file_names};
 use crate::plan::{Layout, Link, Named, Origin, SourceId, TaskId};
@@ -71,9 +71,14 @@ struct Inputs {
     new: HashMap<String, bool>,
 }
 
-/// The input, `params` or `matrix` at which a path in a gate starts.
-pub(super) fn root_of(path: &str) -> Option<String> {
-    Some(Expr::parse(path).ok()?.paths().into_iter().next()?.root)
+/// The values that a gate's verdict rests on, each after the input, `params` or `matrix` that it is from.
+/// What only `when` read has no part in a pass or a fail.
+pub(super) fn grounds(gate: &GateReport) -> impl Iterator<Item = (String, &serde_json::Value)> {
+    let paths = |text: &str| Expr::parse(text).map(|expr| expr.paths()).unwrap_or_default();
+    let passed_when = gate.when.is_some() && matches!(gate.verdict, Verdict::Pass | Verdict::Fail);
+    let checked: HashSet<&str> = paths(&gate.check).into_iter().map(|path| &gate.check[path.at]).collect();
+    let read = gate.values.iter().filter(move |(path, _)| !passed_when || checked.contains(path.as_str()));
+    read.filter_map(move |(path, value)| Some((paths(path).into_iter().next()?.root, value)))
 }
 
 impl Evidence<'_> {
@@ -258,7 +263,7 @@ impl Evidence<'_> {
                 if let Entry::Vacant(place) = inputs.entry(since) {
                     place.insert(self.inputs(since, &from_holdout, memory)?);
                 }
-                for input in gate.values.keys().filter_map(|path| root_of(path)).unique() {
+                for input in grounds(gate).map(|(input, _)| input).unique() {
                     is_early = match inputs[&since].new.get(&input) {
                         None => false,
                         Some(true) => gate.required || seen_holdouts.is_empty(),
@@ -309,16 +314,24 @@ impl Evidence<'_> {
         from_holdout: &IndexVec<TaskId, bool>,
         memory: Memory,
     ) -> Result<Inputs> {
-        let mut inputs = Inputs::default();
+        let (mut inputs, mut searches) = (Inputs::default(), HashMap::default());
         for input in &self.plan.own().inputs {
             for (_, link) in &input.items {
                 let Some(maker) = link.task() else {
                     inputs.known.extend(link.holdout().is_none().then(|| input.name.clone()));
                     continue;
                 };
-                if memory(&Seen::Report { freeze, digest: self.node(link)?.digest })?
-                    || self.sums_up_earlier_trials(maker, freeze)?
-                {
+                let task = &self.plan.tasks[maker].task;
+                let mut is_known = memory(&Seen::Report { freeze, digest: self.node(link)?.digest })?;
+                if !is_known && (task.is_summary() || task.trial.is_some()) {
+                    is_known = match searches.entry(&task.stage) {
+                        Entry::Occupied(known) => *known.get(),
+                        Entry::Vacant(place) => {
+                            *place.insert(self.has_known_trial(&task.stage, freeze, memory)?)
+                        }
+                    };
+                }
+                if is_known {
                     inputs.known.push(input.name.clone());
                 } else if self.view.index.follows(self.receipt(maker)?.ledger, freeze) {
                     *inputs.new.entry(input.name.clone()).or_default() |= from_holdout[maker];
@@ -329,14 +342,20 @@ impl Evidence<'_> {
         Ok(inputs)
     }
 
-    /// A search's summary only lists results, so its bytes may be new though they are not.
-    fn sums_up_earlier_trials(&self, task: TaskId, freeze: Digest) -> Result<bool> {
-        let task = &self.plan.tasks[task].task;
-        for trial in
-            task.after.iter().filter(|_| task.is_summary()).flat_map(|group| &self.plan.groups[*group])
-        {
-            if !self.view.index.follows(self.receipt(*trial)?.ledger, freeze) {
-                return Ok(true);
+    /// Whether a trial ran before the freeze, or only gave again what was seen then. A search is new only as a
+    /// whole, since a worthless trial can always be added to it.
+    fn has_known_trial(&self, stage: &str, freeze: Digest, memory: Memory) -> Result<bool> {
+        let tasks = self.plan.tasks.iter().map(|sealed| &sealed.task);
+        for summary in tasks.filter(|task| task.is_summary() && task.stage == stage) {
+            for trial in summary.after.iter().flat_map(|group| &self.plan.groups[*group]) {
+                if !self.view.index.follows(self.receipt(*trial)?.ledger, freeze) {
+                    return Ok(true);
+                }
+            }
+            for objective in &summary.axes {
+                if memory(&Seen::Report { freeze, digest: self.node(objective)?.digest })? {
+                    return Ok(true);
+                }
             }
         }
         Ok(false)

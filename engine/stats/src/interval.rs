@@ -16,8 +16,9 @@ pub struct Interval {
 #[derive(Clone, Copy, Debug)]
 pub struct Estimate {
     mean: f64,
-    /// Of the mean, not of the values.
+    /// Of the mean, not of the values, and in squares of `unit`.
     variance: f64,
+    unit: f64,
     freedom: f64,
 }
 
@@ -26,33 +27,54 @@ fn mean(values: &[f64]) -> f64 {
     values[0] + values.iter().map(|x| x - values[0]).sum::<f64>() / values.len() as f64
 }
 
+/// The values' variance in squares of a unit, and that unit. It is near their largest deviation, so that no square
+/// overflows or vanishes, and a power of two, so that it changes no digit.
+fn variance(values: &[f64]) -> (f64, f64) {
+    let mean = mean(values);
+    let largest = values.iter().map(|x| (x - mean).abs()).fold(f64::MIN_POSITIVE, f64::max);
+    let unit = f64::from_bits(largest.to_bits() & f64::INFINITY.to_bits());
+    let squares: f64 = values.iter().map(|x| (x - mean) / unit).map(|x| x * x).sum();
+    (squares / (values.len() - 1) as f64, unit)
+}
+
+/// The sample's standard deviation.
+pub fn deviation(values: &[f64]) -> f64 {
+    let (variance, unit) = variance(values);
+    variance.sqrt() * unit
+}
+
 impl Estimate {
     pub fn of_mean(values: &[f64]) -> Self {
-        let (mean, count) = (mean(values), values.len() as f64);
-        let squares: f64 = values.iter().map(|x| (x - mean) * (x - mean)).sum();
-        Self { mean, variance: squares / (count - 1.0) / count, freedom: count - 1.0 }
+        let ((variance, unit), count) = (variance(values), values.len() as f64);
+        Self { mean: mean(values), variance: variance / count, unit, freedom: count - 1.0 }
     }
 
     /// Welch's, for two samples that are not paired.
     pub fn minus(self, other: Self) -> Self {
-        let variance = self.variance + other.variance;
-        let share = |part: Self| (part.variance / variance) * (part.variance / variance) / part.freedom;
+        let unit = self.unit.max(other.unit);
+        let scaled = |part: Self| part.variance * (part.unit / unit) * (part.unit / unit);
+        let variance = scaled(self) + scaled(other);
+        let share = |part: Self| (scaled(part) / variance) * (scaled(part) / variance) / part.freedom;
         let freedom = if variance > 0.0 { 1.0 / (share(self) + share(other)) } else { 1.0 };
-        Self { mean: self.mean - other.mean, variance, freedom }
+        Self { mean: self.mean - other.mean, variance, unit, freedom }
+    }
+
+    fn error(self) -> f64 {
+        self.variance.sqrt() * self.unit
     }
 
     /// `None` where the values are so large that their spread overflows.
     pub fn interval(self, level: f64) -> Option<Interval> {
-        if !self.mean.is_finite() || !self.variance.is_finite() {
+        if !self.mean.is_finite() || !self.error().is_finite() {
             return None;
         }
-        let margin = critical(1.0 - level, self.freedom) * self.variance.sqrt();
+        let margin = critical(1.0 - level, self.freedom) * self.error();
         Some(Interval { mean: self.mean, low: self.mean - margin, high: self.mean + margin })
     }
 
     /// Two-sided, against 0. It is NaN where every value is 0.
     pub fn p(self) -> f64 {
-        tails(self.mean / self.variance.sqrt(), self.freedom)
+        tails(self.mean / self.error(), self.freedom)
     }
 }
 

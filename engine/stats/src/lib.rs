@@ -4,5 +4,5 @@
 mod interval;
 mod random;
 
-pub use interval::{Estimate, Interval, bootstrap, quantile};
+pub use interval::{Estimate, Interval, bootstrap, deviation, quantile};
 pub use random::Random;
