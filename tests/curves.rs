@@ -114,3 +114,18 @@ with SummaryWriter('written/val') as writer:
         .says(",2\n")
         .says("cannot be read: 1");
 }
+
+#[test]
+fn a_number_whose_mark_may_set_off_thousands_is_not_guessed() {
+    for text in
+        ["step;loss\n1.000;0,125\n", "step\tloss\n1.000\t0,5\n", "step;loss\n1,000;0.5\n", "a;b\n1.000;2\n"]
+    {
+        let project = logged("l.csv", text);
+        project.pipe("curve s log").exits(1).says("is ambiguous");
+        project.pipe("results --column log").ok().says("is ambiguous");
+    }
+    for text in ["step;loss\n1;2,125\n2;0,5\n", "step;loss\n1;2.125\n2;0.5\n", "step,loss\n1,2.125\n2,0.5\n"]
+    {
+        assert_eq!(column(&logged("l.csv", text), "log.loss"), json!([2.125, 0.5]), "{text}");
+    }
+}

@@ -241,3 +241,56 @@ fn held_out_values_are_not_shown() {
     }
     assert_eq!(project.sh("ls $(pipe path make all)").ok().out, "train.json\n");
 }
+
+/// Seed 1 stops early, so gives one model whatever the epochs.
+fn evaluated() -> Project {
+    let project = Project::new(
+        r#"
+        params.epochs = 10
+        [stage.train]
+        matrix.seed = [1, 2]
+        run = "bash t.sh {{ params.epochs }} {{ matrix.seed }} > m.json"
+        files = ["t.sh"]
+        outputs.m = "m.json"
+        [stage.ev]
+        matrix.seed = [1, 2]
+        run = "cp {{ inputs.m }} e.json"
+        inputs.m = "train[seed={{ matrix.seed }}].m"
+        outputs.e = "e.json"
+        "#,
+    );
+    project.write("t.sh", "test $2 = 1 && echo 2 || echo $1");
+    project
+}
+
+#[test]
+fn a_reused_result_counts_under_each_setting_and_code_that_led_to_it() {
+    let project = evaluated();
+    project.sh("pipe run p.toml; pipe run p.toml --set epochs=20; pipe run p.toml").ok();
+    let means = || each(&rows(&project, "ev --over seed --sort e"), "/values/e/mean");
+    assert_eq!(means(), json!([6.0, 11.0]));
+    assert_eq!(
+        each(&rows(&project, "ev --where 'params.epochs == 20' --sort e"), "/values/e"),
+        json!([2, 20])
+    );
+    project.edit("t.sh", "echo $1", "echo $1 # A comment.").ran("");
+    assert_eq!((means(), rows(&project, "ev").len()), (json!([6.0, 11.0]), 4));
+    project.edit("t.sh", "echo $1", "echo ${1}0").ran("");
+    assert_eq!((means(), rows(&project, "ev").len()), (json!([6.0, 11.0, 51.0]), 5));
+}
+
+#[test]
+fn a_row_downstream_of_a_shortcut_is_marked_and_stands_alone_until_a_real_run_agrees() {
+    let project = evaluated();
+    project.ran("'train[seed=1]'");
+    project.edit("t.sh", "echo $1", "echo $1 # A comment.");
+    let accepted = project.pipe("accept p.toml 'train[seed=1]' --reason r --json").ok().json();
+    project.ran("");
+    let pools = rows(&project, "ev --over seed --sort e");
+    assert_eq!((each(&pools, "/status"), each(&pools, "/n")), (json!(["accepted", "done"]), json!([1, 1])));
+    project
+        .sh(&format!("pipe retract {} --reason r; pipe run p.toml", text(&accepted["accepted"][0]["key"])))
+        .ok();
+    let pools = rows(&project, "ev --over seed");
+    assert_eq!((each(&pools, "/status"), each(&pools, "/n")), (json!(["done"]), json!([2])));
+}

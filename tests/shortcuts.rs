@@ -307,3 +307,58 @@ fn a_whole_search_is_accepted_and_its_summary_made_anew() {
     project.pipe("check p.toml").exits(6);
     project.pipe("check p.toml --allow-accepted").ok();
 }
+
+#[test]
+fn no_holdout_is_opened_for_what_a_shortcut_gave() {
+    let start = r#"
+        source.data = { path = "data", holdout = ["test/**"] }
+        stage.train = { run = "bash t.sh > m.json", files = ["t.sh"], outputs.m = "m.json" }
+        stage.pack = { run = "cp {{ inputs.m }} m.json", inputs.m = "train.m", outputs.m = "m.json" }
+        stage.read = { run = "touch $OUTSIDE/read o", inputs.h = "data.holdout", outputs.o = "o" }
+    "#;
+    let axis = r#"stage.each = { run = "touch o", matrix.n = { from = "pack.m" }, outputs.o = "o" }"#;
+    for (model, more, ev) in [
+        ("[1]", "", r#"inputs = { m = "pack.m", h = "data.holdout" }"#),
+        ("[1]", "", r#"inputs = { m = "pack.m", h = "read.o" }"#),
+        ("[1]", "", r#"matrix.n = { from = "pack.m" }, inputs.h = "data.holdout""#),
+        ("[1]", axis, r#"inputs = { m = "each.o", h = "data.holdout" }"#),
+        ("[]", axis, r#"inputs = { m = "each.o", h = "data.holdout" }"#),
+    ] {
+        let project =
+            Project::new(&format!("{start}\n{more}\nstage.ev = {{ run = 'touch $OUTSIDE/read', {ev} }}"));
+        project.write("data/train", "1").write("data/test/a", "secret");
+        project.write("t.sh", &format!("echo {model}")).ran("pack");
+        project.write("t.sh", "echo [2]").pipe("freeze p.toml").ok();
+        let accepted = project.pipe("accept p.toml train --reason r --json").ok().json();
+        let key = text(&accepted["accepted"][0]["key"]);
+        let ledger = || project.sh("find .pipe/ledger* -type f | sort | xargs cat").ok().out;
+        let before = ledger();
+        let run = project.pipe("run p.toml --open-holdout --keep-going").exits(4);
+        run.says("`train`").says(&format!("pipe retract {key:.12}"));
+        assert!(!project.outside.join("read").exists() && ledger() == before, "{model} {ev}");
+        project.sh(&format!("pipe retract {key} --reason r; pipe run p.toml --open-holdout")).ok();
+        assert!(project.outside.join("read").exists());
+    }
+}
+
+#[test]
+fn last_means_the_last_with_the_same_settings() {
+    let project = Project::new(
+        "params.lr = 1\nstage.s = { run = 'bash s.sh {{ params.lr }} > o', files = ['s.sh'], outputs.o = 'o' }",
+    );
+    project.write("s.sh", "echo $1 > $PIPE_RESUME/n; false");
+    for lr in [3, 4] {
+        project.pipe(&format!("run p.toml --set lr={lr}")).exits(1);
+    }
+    project.write("s.sh", "cat $PIPE_RESUME/n");
+    project.pipe("run p.toml s --set lr=5 --resume-from last").exits(4).says("other settings").says("\"lr\"");
+    for lr in [3, 4] {
+        project.ran(&format!("s --set lr={lr} --resume-from last"));
+        assert_eq!(project.read("outputs/p/s/o"), format!("{lr}\n"));
+    }
+    project
+        .write("s.sh", "false")
+        .sh("pipe accept p.toml s --set lr=3 --reason r; pipe run p.toml --set lr=3")
+        .ok();
+    assert_eq!(project.read("outputs/p/s/o"), "3\n");
+}

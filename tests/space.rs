@@ -57,13 +57,13 @@ fn a_dry_run_names_what_goes_and_a_pin_keeps_it() {
     let dry = project.pipe("gc --unused --dry-run --json").ok().json();
     assert_eq!(
         [of_kind(&dry["dropped"], "result"), of_kind(&dry["dropped"], "resume")],
-        [[&unused], [&failed]]
+        [vec![&unused], vec![]]
     );
     project.pipe("gc --unused --dry-run").ok().says(&format!("{unused:.12} train"));
     assert!(is_done(&project, 2) && project.has(&format!(".pipe/resume/{failed}")));
     assert_eq!(project.pipe("gc --unused --json").ok().json(), dry);
     assert_eq!([1, 2, 3].map(|n| is_done(&project, n)), [true, false, true]);
-    assert!(!project.has(&format!(".pipe/resume/{failed}")));
+    assert!(project.has(&format!(".pipe/resume/{failed}")));
     project.pipe(&format!("pin {unused}")).exits(2);
     project.sh(&format!("pipe unpin {pinned}; pipe gc --unused")).ok();
     assert!(!is_done(&project, 1));
@@ -111,4 +111,31 @@ fn a_deleted_pipeline_no_longer_keeps_its_outputs() {
     assert_eq!(other.pipe("gc --unused --json").ok().json()["bytes"], 0);
     project.sh("pipe gc --unused; mv away p.toml; pipe fsck").ok().says("p.toml");
     assert_eq!(project.ran(""), ["train"]);
+}
+
+#[test]
+fn only_a_run_with_the_same_settings_and_sources_supersedes_a_resume_folder() {
+    let project = project();
+    let folder = format!(".pipe/resume/{}", key(&project, 0));
+    project.sh("pipe run p.toml --set n=1; mv p.toml away; pipe gc --unused; mv away p.toml").ok();
+    assert!(project.has(&folder));
+    project.edit("p.toml", "!= 0", "!= 9").write("other", "y");
+    project.sh("pipe run p.toml --set n=0 --source corpus=other; pipe gc --unused").ok();
+    assert!(project.has(&folder));
+    project.sh("pipe run p.toml --set n=0; pipe gc --unused").ok();
+    assert!(!project.has(&folder));
+}
+
+#[test]
+fn gc_keeps_small_values_and_the_table_names_those_that_went() {
+    let project = Project::new(
+        "params.n = 1\nstage.s = { run = 'echo {{ params.n }} > m.json; echo 7{{ params.n }} > o', \
+         outputs = { m = 'm.json', o = 'o' } }",
+    );
+    project.sh("pipe run p.toml; pipe run p.toml --set n=2; pipe results; pipe gc --unused").ok();
+    for _ in 0..2 {
+        let table = project.pipe("results --json").ok().says("collected").json();
+        assert_eq!(table["rows"][1]["values"], serde_json::json!({"m": 1}));
+        project.sh("rm -rf .pipe/cache/results").ok();
+    }
 }

@@ -1,7 +1,7 @@
 //! The records of runs: their lines, and reading them.
 //!
-//! A task is described once, by the first run that meets it with its key. Later runs point to that line, so a
-//! record is as long as what was new.
+//! A task is described once, by the first run that meets it with its key and lineage. Later runs point to that
+//! line, so a record is as long as what was new.
 
 use crate::Result;
 use pipe_store::{Digest, Kept, Key, Node, RunId, Store};
@@ -56,13 +56,26 @@ pub(crate) struct Described {
     pub is_summary: bool,
     /// The hash of all that determines it but parameters and axes.
     pub code: Digest,
+    /// The hash of the sources upstream of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub data: Option<Digest>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<Key>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub after_holdout: bool,
+    /// Whether a task upstream was accepted or resumed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub after_shortcut: bool,
     /// Whether this run was to execute it. A Slurm job may do so after the run has died.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub due: bool,
+}
+
+impl Described {
+    /// Its parameters, axes and trial.
+    pub fn settings(&self) -> [&str; 3] {
+        [&self.params, &self.matrix, self.trial.as_deref().unwrap_or("{}")]
+    }
 }
 
 /// A task that this run is to execute, and that an earlier one has described.

@@ -1,7 +1,7 @@
 //! The resume folders that unfinished attempts left, and what the records of runs say of each.
 
 use crate::Result;
-use crate::history::{Owner, Record};
+use crate::history::{Described, Owner, Record};
 use foldhash::HashMap;
 use pipe_store::{Key, Store};
 use std::path::Path;
@@ -20,10 +20,25 @@ pub(crate) struct LeftBy {
     pub task: String,
     pub manifest: String,
     pub is_own: bool,
-    /// Whether the task has run to its end since, under any key.
+    /// Its key's descriptions: one for each lineage by which a run came to it.
+    pub described: Vec<Described>,
+    /// Whether the task has run to its end since, with the same settings and sources.
     pub is_superseded: bool,
     /// The place of its run among the records.
     order: usize,
+}
+
+impl LeftBy {
+    pub fn has_settings_of(&self, task: &Described) -> bool {
+        self.described.iter().any(|own| own.settings() == task.settings())
+    }
+
+    fn is_superseded_by(&self, finished: &[&Described]) -> bool {
+        let is_done = |own: &Described| {
+            finished.iter().any(|it| (it.settings(), it.data) == (own.settings(), own.data))
+        };
+        !self.described.is_empty() && self.described.iter().all(is_done)
+    }
 }
 
 /// Of `keys`, the one that was last attempted comes first.
@@ -31,7 +46,9 @@ pub(crate) fn describe(project: &Path, store: &Store, records: &[Record], keys: 
     let blank = |&key| (key, Resumable { key, attempt: None, after_holdout: false, makes_holdout: false });
     let mut folders: HashMap<Key, Resumable> = keys.iter().map(blank).collect();
     let mut by_task = HashMap::<(&str, &str, &str), Vec<Key>>::default();
+    let mut described = HashMap::<Key, Vec<&Described>>::default();
     for (order, record) in records.iter().enumerate() {
+        record.tasks.iter().for_each(|task| described.entry(task.key).or_default().push(task));
         for task in record.tasks.iter().filter(|task| task.after_holdout) {
             folders.entry(task.key).and_modify(|folder| folder.after_holdout = true);
         }
@@ -48,17 +65,18 @@ pub(crate) fn describe(project: &Path, store: &Store, records: &[Record], keys: 
                 task: task.to_owned(),
                 manifest: header.manifest.clone(),
                 is_own: record.owner(project, store) == Owner::This,
+                described: described.get(&key).into_iter().flatten().map(|it| (*it).clone()).collect(),
                 is_superseded: false,
                 order,
             });
             by_task.entry((&header.project, &header.manifest, task)).or_default().push(key);
         }
         for ended in record.ended.iter().filter(|ended| ended.status() == "ran") {
-            for key in
-                by_task.remove(&(&*header.project, &*header.manifest, &*ended.name)).unwrap_or_default()
+            let Some(finished) = ended.key.and_then(|key| described.get(&key)) else { continue };
+            for key in by_task.get(&(&*header.project, &*header.manifest, &*ended.name)).into_iter().flatten()
             {
-                if let Some(attempt) = folders.get_mut(&key).and_then(|folder| folder.attempt.as_mut()) {
-                    attempt.is_superseded = true;
+                if let Some(attempt) = folders.get_mut(key).and_then(|folder| folder.attempt.as_mut()) {
+                    attempt.is_superseded |= attempt.is_superseded_by(finished);
                 }
             }
         }

@@ -67,7 +67,7 @@ impl Project {
     }
 
     fn rows_in(&self, store: &Store) -> Result<Vec<Row>> {
-        gather::rows(self, store, &Scope { stage: None, manifest: None }, &mut Vec::new())
+        gather::rows(self, store, &Scope { stage: None, manifest: None, by_code: false }, &mut Vec::new())
     }
 
     /// `name` is a task, or the start of a key.

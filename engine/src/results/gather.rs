@@ -18,6 +18,8 @@ pub(super) struct Scope<'a> {
     /// A stage, or one task.
     pub stage: Option<&'a str>,
     pub manifest: Option<&'a Path>,
+    /// Whether a result has a row for each version of the code upstream that led to it, as pooling needs.
+    pub by_code: bool,
 }
 
 impl Scope<'_> {
@@ -27,7 +29,7 @@ impl Scope<'_> {
 }
 
 /// What the runs say of how a key came to its result, or failed to.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Attempts {
     commit: Option<Arc<str>>,
     failure: Option<Failure>,
@@ -56,7 +58,7 @@ struct Joiner<'a> {
     attempts: HashMap<Key, Attempts>,
 }
 
-/// In no order. What could not be read is added to `notes`.
+/// A result has a row for each set of settings under which a run used it. In no order. What could not be read is added to `notes`.
 pub(super) fn rows(
     project: &Project,
     store: &Store,
@@ -76,7 +78,7 @@ pub(super) fn rows(
     let listed: HashSet<Key> = records.iter().flat_map(|record| &record.tasks).map(|task| task.key).collect();
     let unlisted: Vec<Key> = results.keys().copied().filter(|key| !listed.contains(key)).collect();
 
-    let (mut rows, mut shown) = (Vec::new(), HashSet::default());
+    let mut uses = Vec::new();
     // The newest first, so that a stage that was renamed has its present name.
     for record in records.into_iter().rev() {
         let owner = record.owner(&project.root, store);
@@ -90,11 +92,13 @@ pub(super) fn rows(
                     Some(facts) => stages.has(&task.name, facts)?,
                     None => stages.has_name(stage_of(&task.name))?,
                 };
-            if is_ours && shown.insert(task.key) {
-                let (facts, code) = (results.remove(&task.key), Code::Described(task.code));
-                rows.extend(joiner.row(task, code, facts)?);
-            }
+            uses.extend(is_ours.then_some(task));
         }
+    }
+    let mut rows = Vec::new();
+    for task in distinct(uses, scope.by_code) {
+        let (facts, code) = (results.get(&task.key).cloned(), Code::Described(task.code));
+        rows.extend(joiner.row(task, code, facts)?);
     }
     let mut ours = Vec::new();
     for key in unlisted {
@@ -111,13 +115,26 @@ pub(super) fn rows(
     Ok(rows)
 }
 
+/// The first of each that are alike. A use after a shortcut goes where the same code has led there without one.
+fn distinct(uses: Vec<Described>, by_code: bool) -> impl Iterator<Item = Described> {
+    let real = uses.iter().filter(|task| !task.after_shortcut);
+    let real: HashSet<_> = real.map(|task| (task.key, task.code)).collect();
+    let mut seen = HashSet::default();
+    let is_kept = uses.iter().map(|task| {
+        !(task.after_shortcut && real.contains(&(task.key, task.code)))
+            && seen.insert((task.key, task.settings(), task.after_shortcut, by_code.then_some(task.code)))
+    });
+    let is_kept: Vec<bool> = is_kept.collect();
+    uses.into_iter().zip(is_kept).filter_map(|(task, is_kept)| is_kept.then_some(task))
+}
+
 impl Joiner<'_> {
     /// `None` for a task that has neither a result nor a failure, and for a search's summary.
     fn row(&mut self, task: Described, code: Code, facts: Option<Facts>) -> Result<Option<Row>> {
         if task.is_summary {
             return Ok(None);
         }
-        let Attempts { commit, failure } = self.attempts.remove(&task.key).unwrap_or_default();
+        let Attempts { commit, failure } = self.attempts.get(&task.key).cloned().unwrap_or_default();
         let (status, started, seconds, outputs) = match (facts, failure) {
             (Some(facts), _) if is_retracted(&self.ledger, facts.id) => {
                 (RowStatus::Retracted, facts.started, facts.seconds, Vec::new())
@@ -126,7 +143,8 @@ impl Joiner<'_> {
                 (RowStatus::Failed, facts.started, facts.seconds, Vec::new())
             }
             (Some(facts), _) => {
-                let status = if facts.is_accepted { RowStatus::Accepted } else { RowStatus::Done };
+                let is_accepted = facts.is_accepted || task.after_shortcut;
+                let status = if is_accepted { RowStatus::Accepted } else { RowStatus::Done };
                 (status, facts.started, facts.seconds, facts.outputs)
             }
             (None, Some(failure)) => (RowStatus::Failed, failure.started, failure.seconds, Vec::new()),

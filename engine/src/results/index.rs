@@ -1,7 +1,7 @@
 //! A cache of what a row needs from each receipt and its small JSON outputs.
 //!
-//! An entry follows from its receipt's id alone, so it cannot go stale. Which receipts are results is read
-//! from the store each time. Each machine has its own files, one for each first byte of a key.
+//! An entry follows from its receipt's id alone, and `gc` removes the index with the outputs. Which receipts are
+//! results is read from the store each time. Each machine has its own files, one for each first byte of a key.
 
 use super::CurveFile;
 use super::events::is_event_file;
@@ -17,9 +17,9 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 /// The largest output whose text is kept.
-const SMALL: u64 = 16 << 10;
+pub(super) const SMALL: u64 = 16 << 10;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Facts {
     pub id: ReceiptId,
     pub task: String,
@@ -32,7 +32,7 @@ pub(super) struct Facts {
     pub outputs: Vec<OutputFacts>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct OutputFacts {
     pub name: String,
     pub path: String,
@@ -129,6 +129,13 @@ fn save(path: &Path, facts: &[&Facts]) -> std::io::Result<()> {
 pub(super) fn declared_path<'a>(receipt: &'a Receipt, output: &str) -> &'a str {
     let declared = receipt.parts.iter().find(|part| part.name.strip_prefix("output ") == Some(output));
     declared.map_or("", |part| &part.text)
+}
+
+/// The outputs that give a row its values, and take next to no space.
+pub(crate) fn small_values(receipt: &Receipt) -> impl Iterator<Item = Node> {
+    let is_json = |name: &str| super::curves::extension(declared_path(receipt, name)) == "json";
+    let small = receipt.outputs.iter().filter(|(_, node)| !node.is_tree() && node.size <= SMALL);
+    small.filter(move |(name, _)| is_json(name)).map(|(_, node)| *node)
 }
 
 impl Facts {

@@ -26,6 +26,7 @@ pub use curves::{Cell, Column, CurveFile, Curves};
 pub use dossier::{Dossier, OutputFile, Relative};
 pub(crate) use events::is_event_file;
 pub(crate) use held::Held;
+pub(crate) use index::{folder as index_folder, small_values};
 pub(crate) use outputs::{Shelf, readable_path, views};
 pub use overlay::{Logged, Overlay};
 pub use query::{Query, Results};

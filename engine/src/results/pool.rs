@@ -1,6 +1,6 @@
 //! Pooling the results that differ only in one axis or parameter.
 
-use super::row::{Code, Row, parsed};
+use super::row::{Code, Row, RowStatus, parsed};
 use super::sheet::is_setting;
 use crate::language::{Table, Value, suggest};
 use crate::{Error, Result};
@@ -70,6 +70,10 @@ pub(super) fn pool(rows: Vec<Row>, axis: &str) -> Result<Vec<Row>> {
     for row in rows {
         let mut rest = Settings::of(&row);
         let value = rest.remove(axis);
+        if row.status == RowStatus::Accepted {
+            // Nothing says which code made it, so it keeps its axis, and stands alone.
+            rest = Settings::of(&row);
+        }
         let code = if let Code::Described(code) = row.code { Some(code) } else { None };
         let pools = alike
             .entry(format!("{:?}", (row.stage(), row.status, code, &rest.params, &rest.matrix, &row.trial)))
@@ -91,7 +95,12 @@ pub(super) fn pool(rows: Vec<Row>, axis: &str) -> Result<Vec<Row>> {
         let error = Error::usage(format!("--over: these results have no axis or parameter `{axis}`"));
         return Err(error.hint(suggest(axis, names)));
     }
-    Ok(pools.into_iter().map(pooled_row).collect())
+    // Two versions of the code upstream may have led to the very same results.
+    let identity = |pool: &Pool| {
+        let members = pool.members.iter().map(|row| (row.key, row.params.clone(), row.status.word()));
+        members.sorted().collect_vec()
+    };
+    Ok(pools.into_iter().unique_by(identity).map(pooled_row).collect())
 }
 
 fn pooled_row(Pool { rest, members, .. }: Pool) -> Row {

@@ -235,7 +235,11 @@ impl Project {
         };
         let (store, mut results) = (self.open(Access::Read)?, Results::default());
         let (store, notes) = (&*store, &mut results.unreadable);
-        let wanted = Wanted { stage: query.stage.as_deref(), manifest: query.pipeline.as_deref() };
+        let wanted = Wanted {
+            stage: query.stage.as_deref(),
+            manifest: query.pipeline.as_deref(),
+            by_code: query.over.is_some(),
+        };
         let mut rows = gather::rows(self, store, &wanted, notes)?;
         if let Some(earliest) = query.since.and_then(|since| SystemTime::now().checked_sub(since)) {
             rows.retain(|row| {
@@ -245,7 +249,7 @@ impl Project {
         if !query.keys.is_empty() {
             rows.retain(|row| query.keys.iter().any(|start| row.key.hex().starts_with(start)));
         }
-        rows.par_sort_unstable_by(|a, b| (&b.started, &b.task, b.key).cmp(&(&a.started, &a.task, a.key)));
+        rows.par_sort_by(|a, b| (&b.started, &b.task, b.key).cmp(&(&a.started, &a.task, a.key)));
 
         let judged: Vec<Judged> = rows.par_iter_mut().map(|row| formulas.judge(store, row)).collect();
         results.left_out = judged.iter().filter(|row| row.filter_error.is_some()).count();

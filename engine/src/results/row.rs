@@ -2,6 +2,7 @@
 
 use super::CurveFile;
 use super::curves::{NO_LINES, extension};
+use super::index::SMALL;
 use super::unlisted::Recipe;
 use crate::history::stage_of;
 use crate::judge::REPORT;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 
 /// The largest JSON that a row gives whole. An expression can read a larger one.
 const LISTED: u64 = 1 << 20;
+const ABSENT: &str = "it is not in this store: `pipe gc` collected it, or it was never fetched";
 /// An output of one of these names is hidden from expressions.
 pub(super) const OWN_NAMES: [&str; 8] =
     ["params", "matrix", "trial", "task", "status", "seconds", "commit", "key"];
@@ -22,7 +24,7 @@ pub(super) const OWN_NAMES: [&str; 8] =
 #[serde(rename_all = "lowercase")]
 pub enum RowStatus {
     Done,
-    /// It was taken over from another key, or began in another key's resume folder.
+    /// It was taken over from another key, or began in another key's resume folder, or lies downstream of such a one.
     Accepted,
     Failed,
     /// It gives no values, so that it cannot be picked as the best.
@@ -101,7 +103,11 @@ impl RowOutput {
     pub(super) fn load(&mut self, store: &Store) -> Result<()> {
         if self.is_garbled && !self.held {
             return Err(Error::failure(NO_LINES));
-        } else if self.json.is_none() && self.is_named_json() && store.has(&self.node)? {
+        } else if self.json.is_some() || self.held || self.node.is_tree() || self.curves.is_some() {
+            return Ok(());
+        } else if (self.is_named_json() || self.node.size <= SMALL) && !store.has(&self.node)? {
+            return Err(Error::failure(ABSENT));
+        } else if self.is_named_json() {
             self.json = Some(self.read_json(store, LISTED)?.to_string().into());
         }
         Ok(())
@@ -117,7 +123,7 @@ impl RowOutput {
         if let Some(text) = &self.json {
             return Ok(parsed(text));
         } else if !store.has(&self.node)? {
-            return Err(Error::failure("it is not in this store"));
+            return Err(Error::failure(ABSENT));
         }
         match &self.curves {
             Some(file) => {

@@ -4,6 +4,7 @@ use super::curves::{Cell, Visit};
 use csv::{ByteRecord, ReaderBuilder};
 use indexmap::IndexSet;
 use itertools::Itertools;
+use std::cell::LazyCell;
 use std::io::{self, Read};
 
 /// So many bytes, and of those so many records, tell the separator and the number of columns.
@@ -54,6 +55,45 @@ impl Dialect {
     }
 }
 
+/// The mark in a number such as `1.000` or `12,500`, which may be a decimal mark or set off the thousands.
+fn doubtful_mark(text: &[u8]) -> Option<u8> {
+    let digits = text.strip_prefix(b"-").or_else(|| text.strip_prefix(b"+")).unwrap_or(text);
+    let (whole, [mark @ (b'.' | b','), rest @ ..]) = digits.split_last_chunk::<4>()? else { return None };
+    let is_grouped = matches!(whole, [b'1'..=b'9', ..]) && whole.len() <= 3;
+    (is_grouped && whole.iter().chain(rest).all(u8::is_ascii_digit)).then_some(*mark)
+}
+
+/// The decimal marks that a sample has beyond doubt.
+struct Marks {
+    point: bool,
+    comma: bool,
+}
+
+impl Marks {
+    fn of(sample: &[u8], separator: u8) -> Self {
+        let mut marks = Self { point: false, comma: false };
+        for record in reader(sample, separator).into_byte_records().map_while(Result::ok) {
+            for field in record.iter().map(<[u8]>::trim_ascii).filter(|field| doubtful_mark(field).is_none())
+            {
+                let text = String::from_utf8_lossy(field);
+                marks.point |= text.contains('.') && text.parse::<f64>().is_ok();
+                marks.comma |= text.contains(',') && text.replacen(',', ".", 1).parse::<f64>().is_ok();
+            }
+        }
+        marks
+    }
+
+    /// Whether to read `mark` as a decimal mark could be wrong. Only with semicolons is a comma read as one.
+    fn leave_in_doubt(&self, mark: u8, separator: u8) -> bool {
+        match (mark, separator) {
+            (b'.', b';') => self.comma || !self.point,
+            (b'.', _) => self.comma && !self.point,
+            (_, b';') => self.point,
+            _ => false,
+        }
+    }
+}
+
 /// `None` where the header is no text.
 fn names(header: &ByteRecord) -> Option<IndexSet<String>> {
     let mut names = IndexSet::new();
@@ -75,6 +115,7 @@ pub(super) fn scan(mut file: impl Read, visit: Visit) -> io::Result<usize> {
     let mut sample = Vec::new();
     file.by_ref().take(SAMPLE).read_to_end(&mut sample)?;
     let dialect = Dialect::find(&sample);
+    let marks = LazyCell::new(|| Marks::of(&sample, dialect.separator));
     let mut reader = reader(sample.as_slice().chain(file), dialect.separator);
     let (mut header, mut titles) = (ByteRecord::new(), 0);
     while !dialect.is_header(&header) {
@@ -95,7 +136,14 @@ pub(super) fn scan(mut file: impl Read, visit: Visit) -> io::Result<usize> {
         }
         for (name, field) in names.iter().zip(&record) {
             let text = String::from_utf8_lossy(field.trim_ascii());
-            if !text.is_empty() {
+            if doubtful_mark(text.as_bytes())
+                .is_some_and(|mark| marks.leave_in_doubt(mark, dialect.separator))
+            {
+                return Err(io::Error::other(format!(
+                    "`{text}` in the column `{name}` is ambiguous, since its mark may set off thousands; \
+                     write one decimal mark throughout, and no thousands separator"
+                )));
+            } else if !text.is_empty() {
                 visit(row, name, dialect.cell(&text));
             }
         }

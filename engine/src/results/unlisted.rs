@@ -161,7 +161,9 @@ pub(super) fn describe(store: &Store, results: &[(Key, ReceiptId)]) -> Result<Ve
             is_summary: crate::bind::is_summary(&receipt),
             code: Digest::of(&[]),
             needs: needs.iter().map(|maker| maker.key).unique().collect(),
+            data: None,
             after_holdout: false,
+            after_shortcut: false,
             due: false,
         };
         described.push((task, recipe.clone()));

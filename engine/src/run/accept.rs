@@ -17,7 +17,7 @@ use crate::{Error, Event, Observer, Project, Request, Result};
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use pipe_builtin::Rule;
-use pipe_store::{Access, Key, Part, Receipt, Shortcut};
+use pipe_store::{Access, Key, Outcome, Part, Receipt, Shortcut, Store};
 use serde::Serialize;
 use std::time::SystemTime;
 
@@ -134,6 +134,24 @@ fn earlier_keys(walk: &Walk) -> Result<HashMap<String, Vec<Key>>> {
     Ok(keys)
 }
 
+fn but_files(parts: &[Part]) -> Vec<Part> {
+    parts.iter().filter(|it| !it.name.starts_with("file ")).cloned().collect()
+}
+
+/// The latest that differs from `now` only in its files. If none does, the latest of all, to say what differs.
+fn last_result(store: &Store, earlier: &[Key], now: &[Part]) -> Result<Option<(Key, Outcome, Receipt)>> {
+    let (wanted, mut latest) = (but_files(now), None);
+    for &key in earlier {
+        let Some(outcome) = store.outcome(key)? else { continue };
+        let receipt = store.receipt(key, outcome.receipt)?;
+        if but_files(&receipt.parts) == wanted {
+            return Ok(Some((key, outcome, receipt)));
+        }
+        latest.get_or_insert((key, outcome, receipt));
+    }
+    Ok(latest)
+}
+
 /// Records the result for the next commit, and lets the walk go on from it.
 fn accept_one(walk: &mut Walk, id: TaskId, job: &Job, earlier: &[Key], reason: &str) -> Result<Accepted> {
     let (store, task, ledger) = (walk.store.clone(), &job.task, &walk.registrar.index.ledger);
@@ -147,10 +165,9 @@ fn accept_one(walk: &mut Walk, id: TaskId, job: &Job, earlier: &[Key], reason: &
     } else if store.outcome(job.key)?.is_some() {
         return Err(refused("its present key has had a result, which was retracted or dropped".to_owned()));
     }
-    let mut results =
-        earlier.iter().filter_map(|&key| store.outcome(key).map(|it| Some(key).zip(it)).transpose());
-    let (from, outcome) =
-        results.next().transpose()?.ok_or_else(|| refused("it has no result yet".to_owned()))?;
+    let now = parts(task, &job.bound);
+    let (from, outcome, last) =
+        last_result(&store, earlier, &now)?.ok_or_else(|| refused("it has no result yet".to_owned()))?;
     if let Some(why) = ledger.result_retraction(outcome.receipt) {
         return Err(refused(format!("its last result was retracted: {why}")));
     } else if outcome.failed {
@@ -158,9 +175,6 @@ fn accept_one(walk: &mut Walk, id: TaskId, job: &Job, earlier: &[Key], reason: &
     } else if local_result(&store, ledger, from)?.is_none() {
         return Err(refused("the outputs of its last result are not in this store".to_owned()));
     }
-    let (last, now) = (store.receipt(from, outcome.receipt)?, parts(task, &job.bound));
-    let but_files =
-        |parts: &[Part]| parts.iter().filter(|it| !it.name.starts_with("file ")).cloned().collect_vec();
     if but_files(&last.parts) != but_files(&now) {
         let last = Receipt { parts: but_files(&last.parts), ..last };
         let changes = changes(&store, &last, task, &but_files(&now)).join("; ");

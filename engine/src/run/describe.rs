@@ -20,7 +20,9 @@ struct Lineage {
     code: Digest,
     /// `code`, and a trial's values: the rows of its readers do not show those, and must not pool across them.
     with_trial: Digest,
+    data: Digest,
     after_holdout: bool,
+    after_shortcut: bool,
 }
 
 #[derive(Default)]
@@ -64,7 +66,9 @@ impl Describer {
             is_summary: task.is_summary(),
             code: lineage.code,
             needs: makers(&task).filter_map(|maker| Some(walk.states().finished(maker)?.key)).collect(),
+            data: Some(lineage.data),
             after_holdout: lineage.after_holdout,
+            after_shortcut: lineage.after_shortcut,
             due: false,
         }))
     }
@@ -89,8 +93,16 @@ impl Describer {
             let is_rehearsed = input.items.iter().any(|(_, link)| link.is_rehearsed());
             let _ = write!(code, "\n{} {} {is_rehearsed} {origins}", input.name, input.items.len());
         }
+        let data = |link: &Link| match link.task() {
+            Some(maker) => Some(self.lineages[&maker].data),
+            None => walk.binder.roots.get(&link.origin).map(|node| node.digest),
+        };
+        let data = Digest::of(task.links().filter_map(data).unique().join(" ").as_bytes());
+        let mut after_shortcut = false;
         for maker in makers(task) {
             let upstream = &self.lineages[&maker];
+            after_shortcut |= upstream.after_shortcut
+                || walk.states().finished(maker).is_some_and(|done| !done.outcome.shortcuts.is_empty());
             after_holdout |= upstream.after_holdout;
             for (name, value) in &upstream.params {
                 // Modules have parameters of their own, so one name may have two values.
@@ -107,6 +119,6 @@ impl Describer {
             .trial
             .as_ref()
             .map_or(code, |trial| Digest::of(format!("{code}{:?}", trial.values).as_bytes()));
-        Ok(Lineage { params, code, with_trial, after_holdout })
+        Ok(Lineage { params, code, with_trial, data, after_holdout, after_shortcut })
     }
 }

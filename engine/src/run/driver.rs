@@ -237,7 +237,7 @@ impl Driver<'_> {
         if let Err(error) = self.admit_task(vertex, &job.task) {
             return self.fail_task(vertex, error);
         }
-        match self.resumer.choose(&self.walk, id, job.key) {
+        match self.resumer.choose(&mut self.walk, id, job.key) {
             Ok(from) => job.resume_from = from,
             Err(error) => return self.fail_task(vertex, error),
         }

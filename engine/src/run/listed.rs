@@ -1,13 +1,13 @@
 //! A cache of where the records of runs describe each task. Without it a run describes its tasks again.
 
-use crate::history::Span;
+use crate::history::{Described, Span};
 use foldhash::HashMap;
-use pipe_store::{Digest, Key, RunId, Store};
+use pipe_store::{Digest, RunId, Store};
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
 
-/// A task's name and key, hashed.
+/// A task's name, key and lineage, hashed.
 type Pair = [u8; 16];
 /// A pair, a run's id in digits, and a place.
 const ENTRY: usize = 16 + 64 + 4;
@@ -26,9 +26,13 @@ pub(super) struct Listed {
     unsaved: Vec<u8>,
 }
 
-fn pair(name: &str, key: Key) -> Pair {
-    let mut pair = Pair::default();
-    blake3::Hasher::new().update(key.bytes()).update(name.as_bytes()).finalize_xof().fill(&mut pair);
+fn pair(task: &Described) -> Pair {
+    let (mut pair, mut hasher) = (Pair::default(), blake3::Hasher::new());
+    hasher.update(task.key.bytes()).update(task.code.hex().as_bytes()).update(&[task.after_shortcut.into()]);
+    for text in task.settings().into_iter().chain([&*task.name]) {
+        hasher.update(text.as_bytes());
+    }
+    hasher.finalize_xof().fill(&mut pair);
     pair
 }
 
@@ -50,12 +54,12 @@ impl Listed {
         self.places.get_or_insert_with(|| read().chunks_exact(ENTRY).filter_map(decode).collect())
     }
 
-    pub fn find(&mut self, name: &str, key: Key) -> Option<Place> {
-        self.places().get(&pair(name, key)).copied()
+    pub fn find(&mut self, task: &Described) -> Option<Place> {
+        self.places().get(&pair(task)).copied()
     }
 
-    pub fn add(&mut self, name: &str, key: Key, place: Place) {
-        let pair = pair(name, key);
+    pub fn add(&mut self, task: &Described, place: Place) {
+        let pair = pair(task);
         self.places().insert(pair, place);
         self.unsaved.extend([&pair, place.run.hex().as_bytes(), &place.index.to_le_bytes()].concat());
     }

@@ -23,6 +23,7 @@ mod retry;
 mod schedule;
 mod scribe;
 mod shell;
+mod shortcuts;
 mod states;
 mod status;
 mod view;

@@ -1,5 +1,6 @@
 //! `run --resume-from`: choosing the resume folder that a task starts from, and mentioning one that it could.
 
+use super::describe::Describer;
 use super::walk::Walk;
 use crate::history::stage_of;
 use crate::paths::relative;
@@ -24,6 +25,7 @@ pub(super) struct Resumer {
     targets: Vec<String>,
     /// The folders of this pipeline's tasks by name, the latest first. Read when they are first needed.
     folders: Option<HashMap<String, Vec<Resumable>>>,
+    describer: Describer,
     mentioned: usize,
 }
 
@@ -49,6 +51,19 @@ fn own_folders(plan: &Plan, store: &Store) -> Result<HashMap<String, Vec<Resumab
 fn held_out(key: Key) -> Error {
     Error::refused(format!("--resume-from: the folder of {} may hold held-out data", key.short()))
         .hint("run the task from the start")
+}
+
+fn only_other_settings(name: &str, folders: &[&Resumable]) -> Error {
+    let line = |folder: &&Resumable| {
+        let described = folder.attempt.as_ref().and_then(|attempt| attempt.described.last());
+        let settings = described.into_iter().flat_map(|task| task.settings()).filter(|text| *text != "{}");
+        format!("\n  {} {}", folder.key.short(), settings.format(" "))
+    };
+    let list: String = folders.iter().map(line).collect();
+    Error::refused(format!(
+        "--resume-from last: only attempts at {name} with other settings left a folder:{list}"
+    ))
+    .hint("to start from one of those, give its key")
 }
 
 /// The folder whose key starts with `start`, if the task `target` may read it.
@@ -79,7 +94,13 @@ fn named_folder(plan: &Plan, store: &Store, start: &str, target: &str) -> Result
 impl Resumer {
     /// Refuses, before any work, what it can tell will not do.
     pub fn new(plan: &Plan, store: &Store, targets: &[String], from: Option<&str>) -> Result<Self> {
-        let mut resumer = Self { wish: Wish::None, targets: targets.to_vec(), folders: None, mentioned: 0 };
+        let mut resumer = Self {
+            wish: Wish::None,
+            targets: targets.to_vec(),
+            folders: None,
+            describer: Describer::default(),
+            mentioned: 0,
+        };
         let Some(from) = from else { return Ok(resumer) };
         if targets.is_empty() {
             return Err(Error::usage("--resume-from needs a task")
@@ -128,7 +149,7 @@ impl Resumer {
     }
 
     /// The key whose folder a task that is due is to start from.
-    pub fn choose(&mut self, walk: &Walk, id: TaskId, key: Key) -> Result<Option<Key>> {
+    pub fn choose(&mut self, walk: &mut Walk, id: TaskId, key: Key) -> Result<Option<Key>> {
         let (plan, vertex) = (&walk.plan, Vertex::Task(id));
         let is_asked = !matches!(self.wish, Wish::None) && self.is_target(plan, vertex)?;
         // They have been read if they were asked for, so an error here would only cost a mention.
@@ -137,7 +158,16 @@ impl Resumer {
             return Ok(None);
         }
         let name = plan.name(vertex);
-        let last = folders.get(&name).into_iter().flatten().find(|folder| folder.key != key);
+        let others =
+            folders.get(&name).into_iter().flatten().filter(|folder| folder.key != key).collect_vec();
+        let task = if others.is_empty() { None } else { self.describer.describe(walk, id, key)? };
+        let last = others.iter().find(|folder| {
+            folder
+                .attempt
+                .as_ref()
+                .zip(task.as_ref())
+                .is_some_and(|(attempt, task)| attempt.has_settings_of(task))
+        });
         if !is_asked {
             let is_fresh = |attempt: &LeftBy| !attempt.is_superseded;
             if let Some(last) = last.filter(|last| !last.after_holdout && last.attempt.iter().all(is_fresh))
@@ -154,10 +184,13 @@ impl Resumer {
             return Ok(None);
         }
         // A run-time axis may have shown more of what it reads.
-        refuse_after_holdout(plan, vec![vertex], &name)?;
+        refuse_after_holdout(&walk.plan, vec![vertex], &name)?;
         let from = match (&self.wish, last) {
             (Wish::Key(from), _) => Some(*from).filter(|from| *from != key),
             (_, Some(last)) if last.after_holdout => return Err(held_out(last.key)),
+            (_, None) if !others.is_empty() && !walk.store.can_resume(key)? => {
+                return Err(only_other_settings(&name, &others));
+            }
             (_, last) => last.map(|folder| folder.key),
         };
         match from {

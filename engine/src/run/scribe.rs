@@ -93,18 +93,17 @@ impl Scribe {
 
     /// Where the task is described, in this record or an earlier one.
     fn place(&mut self, walk: &mut Walk, id: TaskId, key: Key, due: bool) -> Option<Place> {
-        let name = &walk.plan.task(id)?.name;
-        if let Some(place) = self.listed.find(name, key) {
+        let mut task = self.describer.describe(walk, id, key).map_err(|error| self.warn(error)).ok()??;
+        if let Some(place) = self.listed.find(&task) {
             if due {
-                self.add(&Line::Due(Due { name: name.clone(), key }));
+                self.add(&Line::Due(Due { name: task.name, key }));
             }
             return Some(place);
         }
-        let mut task = self.describer.describe(walk, id, key).map_err(|error| self.warn(error)).ok()??;
         task.due = due;
         let place = Place { run: self.id, index: self.described };
         self.described += 1;
-        self.listed.add(&task.name, key, place);
+        self.listed.add(&task, place);
         self.add(&Line::Task(task));
         Some(place)
     }
@@ -177,6 +176,7 @@ impl Scribe {
             match (member, walk.states().get(member)) {
                 (Vertex::Task(id), State::Done { finished, .. }) => {
                     state.extend(finished.key.bytes());
+                    state.push(finished.outcome.shortcuts.is_empty().into());
                     state.extend(walk.plan.task(id).map_or("", |task| &task.name).as_bytes());
                     end.refused += usize::from(!finished.ran);
                     done.push(id);

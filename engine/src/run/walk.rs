@@ -3,6 +3,7 @@
 
 use super::packages::PackageWatch;
 use super::results::{Results, Sealing};
+use super::shortcuts::ShortcutGuard;
 use super::states::{State, States};
 use crate::bind::{Binder, Bound, Job, axis_values};
 use crate::ledger::{Context, Holdouts, Permit, Reach, Registrar};
@@ -41,6 +42,7 @@ pub(super) struct Walk {
     pub results: Results,
     pub sealing: Sealing,
     holdouts: Holdouts,
+    guard: Option<ShortcutGuard>,
     packages: PackageWatch,
     unspoiled: Unspoiled,
     states: States,
@@ -68,6 +70,7 @@ impl Walk {
             binder: Binder::new(&plan.layout, store.clone())?,
             registrar: Registrar::new(store.ledger()?),
             holdouts: Holdouts::new(permit, store.clone()),
+            guard: (permit == Permit::Open).then(ShortcutGuard::default),
             packages: PackageWatch::default(),
             unspoiled: Unspoiled::default(),
             states: States::with_room_for(plan.task_count()),
@@ -174,7 +177,10 @@ impl Walk {
     /// Takes the next task whose inputs are known.
     pub fn next(&mut self) -> Option<(Vertex, Turn)> {
         loop {
-            let vertex = self.states.next()?;
+            let vertex = match &mut self.guard {
+                Some(guard) => guard.next(&self.plan, &mut self.states),
+                None => self.states.next(),
+            }?;
             let turn = match vertex {
                 Vertex::Task(id) => match self.plan.task(id).cloned() {
                     Some(task) => self.task_turn(id, task).map(Some),
@@ -197,6 +203,10 @@ impl Walk {
                 }
             }
         }
+    }
+
+    fn check_shortcuts(&mut self, vertex: Vertex) -> Result<()> {
+        self.guard.as_mut().map_or(Ok(()), |guard| guard.check(&self.plan, &self.states, vertex))
     }
 
     fn skips(&mut self, vertex: Vertex, needs: &[Vertex]) -> bool {
@@ -270,6 +280,7 @@ impl Walk {
         if let Some(reason) = links.iter().find_map(|link| self.failure_behind(link)) {
             return Ok(Some(Turn::Unknown(format!("{name} {reason}"))));
         }
+        self.check_shortcuts(vertex)?;
         let mut values = Vec::new();
         for link in &links {
             let node =
@@ -315,6 +326,7 @@ impl Walk {
         }
         self.unspoiled.check(&self.plan, vertex)?;
         // Before any input is found, since that may spend a holdout.
+        self.check_shortcuts(vertex)?;
         if let Some(reason) = task.staged().find_map(|(_, link)| self.failure_behind(link)) {
             return Ok(Turn::Unknown(format!("{} {reason}", task.name)));
         }
@@ -423,6 +435,9 @@ impl Walk {
     /// Gives a task its result. A seal is assembled now, since what comes after it turns on its standing.
     pub fn complete(&mut self, id: TaskId, finished: Finished) -> Result<()> {
         self.results.add(&finished);
+        if let Some(guard) = self.guard.as_mut().filter(|_| !finished.outcome.shortcuts.is_empty()) {
+            guard.note(id);
+        }
         let stage = &self.plan.layout.stages[self.plan.stage(Vertex::Task(id))];
         if let Some(task) = self.plan.task(id).filter(|_| stage.is_observed) {
             let observed = observe(&self.store, stage, task, &finished.outcome);

@@ -64,12 +64,11 @@ impl Reach {
         self.takes(&record.header.started, record.end.as_ref().map_or(0.0, |end| end.seconds))
     }
 
-    fn takes_folder(self, store: &Store, folder: &Resumable, deleted: &[String]) -> bool {
+    fn takes_folder(self, store: &Store, folder: &Resumable) -> bool {
         match self {
             Self::None => false,
-            Self::All => folder.attempt.as_ref().is_some_and(|attempt| {
-                attempt.is_superseded || attempt.is_own && deleted.contains(&attempt.manifest)
-            }),
+            // A manifest that is gone may be on another branch, so its folders stay.
+            Self::All => folder.attempt.as_ref().is_some_and(|attempt| attempt.is_superseded),
             Self::Before(limit) => {
                 last_written(&store.resume_folder(folder.key)).is_some_and(|time| time < limit)
             }
@@ -130,9 +129,7 @@ impl Project {
         let live = live(&store, &policy)?;
         let mut folders = resumable::describe(&self.root, &store, &records, &store.resumable()?);
         folders.retain(|folder| {
-            !pins.contains(&folder.key)
-                && !recent.contains(&folder.key)
-                && reach.takes_folder(&store, folder, &manifests)
+            !pins.contains(&folder.key) && !recent.contains(&folder.key) && reach.takes_folder(&store, folder)
         });
 
         let mut dropped = dead_objects(&store, &live)?;
@@ -145,6 +142,8 @@ impl Project {
             folders.iter().try_for_each(|folder| store.discard_resume_folder(folder.key))?;
             // Their links would keep the bytes of what is dropped.
             remove(&crate::results::views(&store))?;
+            // It would go on showing their values.
+            remove(&crate::results::index_folder(&store))?;
             store.sweep(&live.objects, false)?;
         }
         let used = live.environments.iter().map(String::as_str);

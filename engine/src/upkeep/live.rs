@@ -78,6 +78,9 @@ pub(super) fn live(store: &Arc<Store>, policy: &Policy) -> Result<Live> {
         if in_use && (policy.pins.contains(&key) || is_wanted && !is_retracted(&archive.index.ledger, id)) {
             named().chain(&receipt.log).try_for_each(|node| store.closure(node, &mut results))?;
         } else {
+            if in_use && !freed.contains(&key) && !is_retracted(&archive.index.ledger, id) {
+                live.objects.extend(crate::results::small_values(&receipt));
+            }
             let nodes = receipt.outputs.values().chain(&receipt.log).copied().collect();
             live.released.push(Released { task: receipt.task, key, nodes });
         }
