@@ -11,8 +11,8 @@ use std::collections::VecDeque;
 /// Of a run that may open holdouts.
 #[derive(Default)]
 pub(super) struct ShortcutGuard {
-    /// The tasks whose results took a shortcut.
-    taken: Vec<TaskId>,
+    /// Each task whose result took a shortcut, at its own vertex and at the axes that were made from it.
+    taken: Vec<(Vertex, TaskId)>,
     /// Readers of holdouts. Their turns come after all others, so that nothing is spent before the shortcuts are known.
     readers: VecDeque<Vertex>,
     /// How many shortcuts and wanted tasks there were when the whole run was last found clear.
@@ -25,7 +25,7 @@ fn reads_holdout(plan: &Plan, vertex: Vertex) -> bool {
 
 impl ShortcutGuard {
     pub fn note(&mut self, task: TaskId) {
-        self.taken.push(task);
+        self.taken.push((Vertex::Task(task), task));
     }
 
     /// The vertex whose turn it is.
@@ -49,14 +49,23 @@ impl ShortcutGuard {
             self.check_all(plan, states, plan.all_members().filter(|member| states.is_wanted(*member)))?;
             self.cleared = now;
         }
-        self.check_all(plan, states, [vertex].into_iter())
+        self.check_all(plan, states, [vertex].into_iter())?;
+        if let Vertex::Axes(_) = vertex {
+            // Once the stage has its cells, the plan no longer says what its axes needed.
+            self.taken.extend(self.shortcut_behind(plan, vec![vertex]).map(|task| (vertex, task)));
+        }
+        Ok(())
+    }
+
+    fn shortcut_behind(&self, plan: &Plan, ends: Vec<Vertex>) -> Option<TaskId> {
+        let upstream = graph::upstream(plan, ends);
+        self.taken.iter().find(|(vertex, _)| upstream[*vertex]).map(|(_, task)| *task)
     }
 
     fn check_all(&self, plan: &Plan, states: &States, vertices: impl Iterator<Item = Vertex>) -> Result<()> {
         let exposed = vertices.filter(|vertex| graph::is_downstream_of_holdout(plan, vec![*vertex]));
-        let upstream = graph::upstream(plan, exposed.collect());
-        let mut met = self.taken.iter().filter(|task| upstream[Vertex::Task(**task)]);
-        let Some((task, finished)) = met.find_map(|task| Some((*task, states.finished(*task)?))) else {
+        let met = self.shortcut_behind(plan, exposed.collect());
+        let Some((task, finished)) = met.and_then(|task| Some((task, states.finished(task)?))) else {
             return Ok(());
         };
         let (name, key) = (plan.name(Vertex::Task(task)), finished.key.short());
