@@ -107,6 +107,19 @@ fn a_bundle_with_environments_checks_and_checks_out_with_no_tool() {
     project.sh("grep -a :// $OUTSIDE/b.tar").exits(1);
 }
 
+/// Its task declared no environment, and ran beside `lib0` to `lib49`, each at 1.0.
+#[test]
+fn a_bundle_with_a_list_of_packages_still_names_one_that_differs() {
+    let project = Project::copied("tests/fixtures");
+    project.sh("pipe checkout packages.tar copy; cd copy; pipe import ../packages.tar --trust").ok();
+    project.write("copy/.venv/pyvenv.cfg", "");
+    for number in 0..50 {
+        let name = format!("lib{number}-{}.0.dist-info", if number == 7 { 2 } else { 1 });
+        project.write(&format!("copy/.venv/lib/python3.12/site-packages/{name}/METADATA"), "");
+    }
+    project.sh("cd copy; pipe check p.toml").ok().says("lib7: 1.0 → 2.0");
+}
+
 #[test]
 fn a_stat_cache_that_an_earlier_release_has_added_to_is_passed_over() {
     let project = Project::sealed();
