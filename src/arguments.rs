@@ -353,6 +353,13 @@ pub enum Command {
         #[arg(long)]
         dry_run: bool,
     },
+    /// Say what works on this machine, and how to fix what does not
+    #[command(after_help = "Example: pipe doctor --device cuda")]
+    Doctor {
+        /// Examine no other device, and fail unless this one works
+        #[arg(long, env = "PIPE_DEVICE", hide_env_values = true, default_value = "auto")]
+        device: Device,
+    },
     /// Write a starter project, the shipped pipelines, or a DVC project's manifest
     #[command(after_help = "Example: pipe init --from dvc.yaml")]
     Init {
@@ -440,7 +447,7 @@ pub struct Grounds {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Device {
+pub enum Device {
     Auto,
     Cpu,
     Cuda,
@@ -500,7 +507,13 @@ impl Targeted {
 
 impl Machine {
     pub fn device(&self) -> Option<Backend> {
-        [None, Some(Backend::Cpu), Some(Backend::Cuda), Some(Backend::Wgpu)][self.device as usize]
+        self.device.backend()
+    }
+}
+
+impl Device {
+    pub fn backend(self) -> Option<Backend> {
+        [None, Some(Backend::Cpu), Some(Backend::Cuda), Some(Backend::Wgpu)][self as usize]
     }
 }
 

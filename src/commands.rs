@@ -3,7 +3,7 @@
 use crate::arguments::{Arguments, Command, Executor};
 use crate::output::{Answer, Exit};
 use crate::progress::{self, Watcher};
-use crate::{catalogue, ci, daily, init, text};
+use crate::{catalogue, ci, daily, devices, doctor, init, text};
 use bytesize::ByteSize;
 use clap::CommandFactory;
 use pipe_engine::{
@@ -15,6 +15,7 @@ use serde_json::json;
 pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
     let project = Project::find(arguments.store.as_deref(), builtins.clone())?
         .with_remote(arguments.command.remote())
+        .with_device_tests(devices::gpus())
         .with_copy_meter(progress::copy_meter());
     let watcher = Watcher::default();
     let observe: pipe_engine::Observer = &|event| watcher.see(event);
@@ -212,6 +213,7 @@ pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
         Command::Init { folder, pipelines, from } => {
             init::answer(folder.as_deref(), pipelines, from.as_deref())?
         }
+        Command::Doctor { device } => doctor::answer(project.doctor(device.backend())?),
         Command::Schema => Answer::new(format!("{:#}\n", builtins.schema()), builtins.schema()),
         Command::Stages { name } => catalogue::answer(&builtins.entries, name.as_deref())?,
         Command::Completions { shell } => {

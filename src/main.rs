@@ -5,6 +5,8 @@ mod catalogue;
 mod ci;
 mod commands;
 mod daily;
+mod devices;
+mod doctor;
 mod escape;
 mod init;
 #[cfg(test)]
@@ -20,7 +22,7 @@ mod ui;
 use arguments::Arguments;
 use clap::Parser;
 use output::{Answer, Exit};
-use pipe_engine::{BUILTIN_COMMAND, Builtins, Cause, Error, JOB_COMMAND};
+use pipe_engine::{BUILTIN_COMMAND, Builtins, Cause, DEVICE_COMMAND, Error, JOB_COMMAND};
 use std::ffi::OsString;
 use std::process::ExitCode;
 
@@ -38,29 +40,9 @@ fn builtins() -> Builtins {
     let scene = Vec::new();
     Builtins {
         entries: [scene, pipe_score::builtins(), pipe_patch::builtins()].concat(),
-        probe,
+        probe: devices::probe,
         build: env!("PIPE_BUILD"),
     }
-}
-
-#[cfg(feature = "scene")]
-use pipe_scene::probe;
-
-#[cfg(not(feature = "scene"))]
-fn probe(backend: pipe_builtin::Backend) -> Result<pipe_builtin::Device, String> {
-    Err(format!("this pipe was built without it; build it with `--features {backend}`"))
-}
-
-/// For `benches/`: `pipe __measure WHAT DEVICE DATA REPEATS`.
-#[cfg(feature = "scene")]
-fn measure(words: &[OsString]) -> Result<Answer, Box<dyn std::error::Error>> {
-    let [what, device, data, repeats] = words else { return Err("expected WHAT DEVICE DATA REPEATS".into()) };
-    let (device, repeats) =
-        (serde_json::from_value(device.to_string_lossy().into())?, repeats.to_string_lossy().parse()?);
-    Ok(Answer::new(
-        String::new(),
-        pipe_scene::measure(&what.to_string_lossy(), device, data.as_ref(), repeats)?,
-    ))
 }
 
 fn main() -> ExitCode {
@@ -69,6 +51,13 @@ fn main() -> ExitCode {
         && command == BUILTIN_COMMAND
     {
         let failed = pipe_engine::run_builtin(&builtins(), call.as_ref())
+            .inspect_err(|error| eprintln!("{}", error.full()));
+        return ExitCode::from(u8::from(failed.is_err()));
+    }
+    if let [_, command, question] = &words[..]
+        && command == DEVICE_COMMAND
+    {
+        let failed = pipe_engine::answer_about_device(devices::tests(), question.as_ref())
             .inspect_err(|error| eprintln!("{}", error.full()));
         return ExitCode::from(u8::from(failed.is_err()));
     }
@@ -87,12 +76,6 @@ fn main() -> ExitCode {
             let _ = pipe_store::remove(path.as_ref());
         }
         return Answer::from(Error::new(Cause::Interrupted, "interrupted")).give(json == "true");
-    }
-    #[cfg(feature = "scene")]
-    if let [_, command, rest @ ..] = &words[..]
-        && command == "__measure"
-    {
-        return measure(rest).unwrap_or_else(|error| Error::failure(format!("{error:#}")).into()).give(true);
     }
     let arguments = match Arguments::try_parse_from(&words) {
         Ok(arguments) => arguments,

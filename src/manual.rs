@@ -81,7 +81,7 @@ fn builtins() -> String {
 #[test]
 fn the_generated_pages_are_current() {
     let mut pages = vec![("commands", "Commands", commands()), ("keys", "Manifest keys", keys())];
-    if cfg!(feature = "scene") {
+    if cfg!(all(feature = "scene", not(feature = "bench"))) {
         pages.push(("builtins", "Built-ins", builtins()));
     }
     for (file, title, body) in pages {

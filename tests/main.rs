@@ -9,6 +9,8 @@ mod conveniences;
 mod crashes;
 mod curves;
 mod damage;
+mod devices;
+mod doctor;
 mod dvc;
 mod editor;
 mod environments;

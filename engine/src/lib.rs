@@ -10,6 +10,8 @@ mod abort;
 mod bind;
 mod board;
 mod default_manifest;
+mod device;
+mod doctor;
 mod draft;
 mod dvc;
 mod environment;
@@ -45,6 +47,8 @@ mod yaml;
 
 pub use abort::{catch_panic, clean_up_on_signal};
 pub use board::TaskState;
+pub use device::{DEVICE_COMMAND, DeviceTests, answer_about_device};
+pub use doctor::{Finding, Health};
 pub use draft::{check_absent, write_new};
 pub use dvc::{Converted, convert_dvc};
 pub use error::{Cause, Error, Result};

@@ -33,6 +33,7 @@ pub struct Project {
     pub(crate) builtins: Builtins,
     pub(crate) remote: Option<String>,
     pub(crate) copy_meter: Option<CopyMeter>,
+    pub(crate) tested_backends: Vec<Backend>,
 }
 
 /// Told a source's name, the bytes copied so far, and all that will be.
@@ -47,7 +48,7 @@ impl Project {
             |f: &&Path| Some(*f) != home.as_deref() && (f.join(".pipe").is_dir() || f.join(".git").exists());
         let root = here.ancestors().find(is_root).unwrap_or(&here).to_owned();
         let store = store.map_or_else(|| root.join(".pipe"), |store| here.join(store));
-        Ok(Self { root, store, builtins, remote: None, copy_meter: None })
+        Ok(Self { root, store, builtins, remote: None, copy_meter: None, tested_backends: Vec::new() })
     }
 
     pub fn folder(&self) -> &Path {
@@ -63,6 +64,12 @@ impl Project {
     /// copied so far, and all that will be.
     pub fn with_copy_meter(self, meter: impl Fn(&str, u64, u64) + Send + Sync + 'static) -> Self {
         Self { copy_meter: Some(Arc::new(meter)), ..self }
+    }
+
+    /// Has these GPU back ends found and tested in a child process, in place of [`Builtins::probe`], and their
+    /// kernels kept. The program must pass [`crate::DEVICE_COMMAND`] on.
+    pub fn with_device_tests(self, backends: Vec<Backend>) -> Self {
+        Self { tested_backends: backends, ..self }
     }
 
     pub(crate) fn open(&self, access: Access) -> Result<Arc<Store>> {

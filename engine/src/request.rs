@@ -21,7 +21,7 @@ pub struct RunOptions {
     /// Makes the refusal of a target's task an error.
     pub fresh: bool,
     pub open_holdout: bool,
-    /// By default CUDA where it answers, else the CPU.
+    /// By default CUDA where it works, else the CPU.
     pub device: Option<Backend>,
     /// The view's folder. By default, `outputs` in the project's.
     pub outputs: Option<PathBuf>,

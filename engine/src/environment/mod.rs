@@ -19,7 +19,7 @@ mod python;
 mod recipe;
 mod records;
 mod survey;
-mod tool;
+pub(crate) mod tool;
 pub(crate) mod undeclared;
 
 pub(crate) use activate::{Top, Variables};

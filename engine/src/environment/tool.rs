@@ -42,7 +42,7 @@ const WITHHELD: &[&str] = &[
 ];
 
 /// The first of the programs that is on `PATH`.
-pub(super) fn on_path(programs: &[&str]) -> Option<PathBuf> {
+pub(crate) fn on_path(programs: &[&str]) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let is_program =
         |file: &PathBuf| file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
@@ -51,7 +51,7 @@ pub(super) fn on_path(programs: &[&str]) -> Option<PathBuf> {
 }
 
 /// The program that builds a kind. `is_file` says that an image is a `.sif` file.
-pub(super) fn find(kind: Kind, is_file: bool) -> Result<PathBuf> {
+pub(crate) fn find(kind: Kind, is_file: bool) -> Result<PathBuf> {
     let (programs, named, install): (&[&str], _, _) = match kind {
         Kind::Uv | Kind::Requirements => (&["uv"], "uv", "pip install uv"),
         Kind::Pixi => (&["pixi"], "pixi", "conda install -c conda-forge pixi"),

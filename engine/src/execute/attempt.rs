@@ -17,7 +17,7 @@ use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 /// Linux starts no program with an argument of this many bytes.
@@ -123,6 +123,7 @@ fn work(host: &Host, job: &Job, lease: &Lease, isolation: Isolation, may_fail: b
                 judge(ending, job)?;
                 outputs = harvest::scan_outputs(store, &world)?;
                 lost::name_lost_paths(host, &world);
+                keep_kernels(host, &world)?;
             }
         }
         let log = store.scan(&log, &Everything, &StatCache::default())?;
@@ -132,6 +133,23 @@ fn work(host: &Host, job: &Job, lease: &Lease, isolation: Isolation, may_fail: b
     // It goes only if it is empty.
     let _ = fs::remove_dir(&world.resume);
     result
+}
+
+fn device_folder(world: &World) -> PathBuf {
+    world.root.join(PRIVATE).join("device")
+}
+
+/// A built-in runs only this program's code, unless its stage's variables bring in some other.
+fn keep_kernels(host: &Host, world: &World) -> Result<()> {
+    let task = &world.job.task;
+    const STEERING: [&str; 7] = ["LD_", "CUDA_", "NV", "CUBECL_", "VK_", "MESA_", "__GL"];
+    let steers = |name: OsString| STEERING.iter().any(|start| name.to_string_lossy().starts_with(start));
+    let Some(chosen) = host.chosen(task)? else { return Ok(()) };
+    let mut names = environment::declared(task).into_keys().chain(environment::passed(task).into_keys());
+    if task.environment.is_none() && !names.any(steers) {
+        chosen.keep_kernels(&device_folder(world));
+    }
+    Ok(())
 }
 
 /// Completes `launch`. What it gives must live until the task has ended.
@@ -153,6 +171,9 @@ fn prepare<'a>(
     variables.extend(environment::of_job(world.job, lease, host.replay));
     isolation.confine(host, world, launch, &mut variables)?;
     activation::activate(host, world, &mut variables)?;
+    if let Some(chosen) = host.chosen(&world.job.task)? {
+        chosen.furnish(&device_folder(world), &world.folder, &mut variables)?;
+    }
     if let Some(built) = &world.built {
         built.wrap(&world.job.task.env, &mut launch.arguments);
     }

@@ -14,7 +14,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Isolation {
+pub(crate) enum Isolation {
     /// The work folder is mounted over the project, so absolute paths lead to the declared copies.
     Namespaces(Namespaces),
     Landlock,
@@ -24,16 +24,16 @@ pub(super) enum Isolation {
 }
 
 impl Isolation {
-    /// The best that the system offers, or what `PIPE_ISOLATION` names.
-    pub fn choose(host: &Host) -> Result<Self> {
-        let namespaces = || Namespaces::available(host.store.root()).map(Self::Namespaces);
+    /// The best that the system offers, or what `PIPE_ISOLATION` names. Mounts are tried on `folder`.
+    pub fn best(project: &Path, folder: &Path) -> Result<Self> {
+        let namespaces = || Namespaces::available(folder).map(Self::Namespaces);
         let landlock = || Rules::all_but(&[]).and_then(Rules::finish).ok().map(|_| Self::Landlock);
         let wanted = std::env::var("PIPE_ISOLATION").unwrap_or_default();
         let absent =
             || Error::failure(format!("PIPE_ISOLATION is {wanted}, which this system does not allow"));
-        let chosen = match wanted.as_str() {
+        Ok(match wanted.as_str() {
             // To hide `/` would hide every program.
-            "" if host.project.parent().is_none() => Self::None,
+            "" if project.parent().is_none() => Self::None,
             "" => namespaces().or_else(landlock).unwrap_or(Self::None),
             "namespaces" => namespaces().ok_or_else(absent)?,
             "landlock" => landlock().ok_or_else(absent)?,
@@ -42,7 +42,11 @@ impl Isolation {
                 return Err(Error::usage(format!("PIPE_ISOLATION is `{other}`"))
                     .hint("use namespaces, landlock or none"));
             }
-        };
+        })
+    }
+
+    pub(super) fn choose(host: &Host) -> Result<Self> {
+        let chosen = Self::best(&host.project, host.store.root())?;
         if chosen == Self::None {
             tracing::warn!(
                 "tasks run with no isolation, since neither namespaces nor Landlock are in use here. \
@@ -66,7 +70,7 @@ impl Isolation {
     }
 
     /// Completes `launch` and `variables` with what confines the task to `world`.
-    pub fn confine(
+    pub(super) fn confine(
         self,
         host: &Host,
         world: &World,

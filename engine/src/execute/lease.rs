@@ -5,6 +5,7 @@ use crate::plan::Resources;
 use crate::{Error, Result};
 use bytesize::ByteSize;
 use std::os::fd::OwnedFd;
+use std::sync::LazyLock;
 
 /// What a running task holds.
 #[derive(Default)]
@@ -19,7 +20,8 @@ pub(crate) struct Lease {
 pub(super) struct Leases {
     cpus: u32,
     memory: u64,
-    gpus: Vec<String>,
+    /// Counted only if a task asks for one, since that may run a program.
+    gpus: LazyLock<Vec<String>>,
     free_cpus: u32,
     free_memory: u64,
 }
@@ -28,7 +30,7 @@ impl Leases {
     pub fn new(jobs: Option<u32>) -> Self {
         let cpus = jobs.unwrap_or_else(machine::cpus);
         let memory = machine::memory();
-        Self { cpus, memory, gpus: machine::gpus(), free_cpus: cpus, free_memory: memory }
+        Self { cpus, memory, gpus: LazyLock::new(machine::gpus), free_cpus: cpus, free_memory: memory }
     }
 
     /// `-j` only narrows a task: it may ask for as many CPUs as the machine has.
@@ -48,28 +50,35 @@ impl Leases {
                 hint,
             );
         }
-        if asked.gpus as usize > self.gpus.len() {
+        if asked.gpus > 0 && asked.gpus as usize > self.gpus.len() {
             let hint = "lower `gpus` in `resources`, or set CUDA_VISIBLE_DEVICES";
             return never(format!("{} GPUs", asked.gpus), self.gpus.len().to_string(), hint);
         }
         Ok(())
     }
 
-    /// `None` while some of it is in use.
-    pub fn take(&mut self, asked: &Resources, gpus: u32) -> Option<Lease> {
+    /// `None` while some of it is in use. Where there are `cards`, the lease has a GPU, and its first is one of them.
+    pub fn take(&mut self, asked: &Resources, cards: &[String]) -> Option<Lease> {
         let cpus = asked.cpus.map_or(self.cpus, |cpus| cpus.min(self.cpus));
         let memory = asked.memory.min(self.memory);
         if cpus > self.free_cpus || memory > self.free_memory {
             return None;
         }
         let mut lease = Lease { cpus, memory, ..Lease::default() };
-        let mut untried = self.gpus.iter();
-        while lease.gpus.len() < self.gpus.len().min(gpus as usize) {
-            let name = untried.next()?;
-            if let Some(claim) = machine::claim_gpu(name) {
-                lease.gpus.push(name.clone());
-                lease.claims.push(claim);
-            }
+        let mut claim_one = |among: &[String]| {
+            let (name, claim) = among.iter().find_map(|name| Some((name, machine::claim_gpu(name)?)))?;
+            lease.gpus.push(name.clone());
+            lease.claims.push(claim);
+            Some(())
+        };
+        let mut held = 0;
+        if !cards.is_empty() {
+            claim_one(cards)?;
+            held = 1;
+        }
+        while held < asked.gpus as usize && held < self.gpus.len() {
+            claim_one(&self.gpus)?;
+            held += 1;
         }
         self.free_cpus -= cpus;
         self.free_memory -= memory;

@@ -6,7 +6,6 @@ use crate::linux::interrupt;
 use crate::plan::{Task, TaskId};
 use crate::{Error, Result, catch_panic};
 use foldhash::HashSet;
-use pipe_builtin::Backend;
 use pipe_store::Key;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -59,8 +58,8 @@ impl Local {
     }
 
     pub fn lease(&mut self, task: &Task) -> Result<Option<Lease>> {
-        let on_cuda = self.host.device(task)?.backend == Backend::Cuda;
-        Ok(self.leases.take(&task.resources, task.resources.gpus.max(on_cuda.into())))
+        let cards = self.host.chosen(task)?.map_or(&[][..], |chosen| &chosen.setup.cards);
+        Ok(self.leases.take(&task.resources, cards))
     }
 
     fn commit_in_background(&mut self) -> Result<()> {

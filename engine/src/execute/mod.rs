@@ -21,6 +21,7 @@ mod world;
 pub(crate) use attempt::{Session, shell};
 pub(crate) use builtin::PROGRESS;
 pub use builtin::{BUILTIN_COMMAND, run_builtin};
+pub(crate) use isolation::Isolation;
 pub(crate) use lease::Lease;
 pub(crate) use local::Local;
 pub(crate) use result::{Performed, is_retracted, local_result, perform, stored_result};
@@ -30,10 +31,10 @@ pub(crate) use temporary::replay_folder;
 pub(crate) use world::position;
 
 pub(crate) use crate::bind::Job;
+use crate::device::{Chosen, Devices, cpu};
 use crate::environment::{Cache, Kind};
 use crate::plan::{Location, Sources, Task, TaskId};
-use crate::{Builtins, Error, Project, Result};
-use isolation::Isolation;
+use crate::{Builtins, Project, Result};
 use pipe_builtin::{Backend, Device};
 use pipe_store::{Ledger, Store};
 use std::path::PathBuf;
@@ -51,9 +52,10 @@ pub(crate) struct Host {
     pub replay: bool,
     /// Whether a task that fails here will be sent again, so that this is not its last attempt.
     driver_retries: bool,
-    /// `None` takes CUDA if it answers.
+    /// `None` takes CUDA if it works.
     wanted: Option<Backend>,
-    device: OnceLock<Result<Device>>,
+    devices: Devices,
+    chosen: OnceLock<Result<Chosen>>,
     isolation: OnceLock<Result<Isolation>>,
     pub environments: Cache,
     undeclared: activation::Undeclared,
@@ -81,13 +83,14 @@ impl Host {
         let host = Self {
             hidden: hidden.collect(),
             ledger: store.ledger()?,
+            devices: Devices::new(project, Some(store.root())),
             store,
             project: project.root.clone(),
             builtins: project.builtins.clone(),
             replay: false,
             driver_retries: false,
             wanted,
-            device: OnceLock::new(),
+            chosen: OnceLock::new(),
             isolation: OnceLock::new(),
             environments,
             undeclared: activation::Undeclared::default(),
@@ -100,26 +103,17 @@ impl Host {
         Ok(host)
     }
 
-    fn tensor_device(&self) -> Result<Device> {
-        let probe = self.builtins.probe;
-        let open = || {
-            let device = match self.wanted {
-                Some(Backend::Cpu) => cpu(),
-                Some(backend) => {
-                    probe(backend).map_err(|why| Error::usage(format!("--device {backend}: {why}")))?
-                }
-                None => probe(Backend::Cuda)
-                    .inspect_err(|why| tracing::debug!("no CUDA: {why}"))
-                    .unwrap_or_else(|_| cpu()),
-            };
-            tracing::info!("tensor stages run on {device}");
-            Ok(device)
-        };
-        self.device.get_or_init(open).clone()
+    fn tensor_device(&self) -> Result<&Chosen> {
+        self.chosen.get_or_init(|| self.devices.choose(self.wanted)).as_ref().map_err(Clone::clone)
+    }
+
+    /// `None` for a task that is no tensor built-in.
+    fn chosen(&self, task: &Task) -> Result<Option<&Chosen>> {
+        task.is_tensor().then(|| self.tensor_device()).transpose()
     }
 
     pub fn device(&self, task: &Task) -> Result<Device> {
-        if task.is_tensor() { self.tensor_device() } else { Ok(cpu()) }
+        Ok(self.chosen(task)?.map_or_else(cpu, |chosen| chosen.setup.device.clone()))
     }
 
     fn isolation(&self, job: &Job) -> Result<Isolation> {
@@ -131,10 +125,6 @@ impl Host {
             Ok(Isolation::None)
         }
     }
-}
-
-fn cpu() -> Device {
-    Device { backend: Backend::Cpu, name: crate::linux::machine::processor().to_owned() }
 }
 
 /// What an executor makes of a job that it is offered.

@@ -23,7 +23,9 @@ pub(super) fn lay_out(host: &Host, world: &World, isolation: Isolation) -> Resul
     if matches!(isolation, Isolation::None | Isolation::Container) {
         return Ok(shared);
     }
-    let readable = package_folders(host, world).into_iter().map(|folder| (folder, false));
+    let toolkit = host.chosen(&world.job.task)?.map_or(&[][..], |chosen| &chosen.setup.folders);
+    let readable =
+        package_folders(host, world).into_iter().chain(toolkit.iter().cloned()).map(|folder| (folder, false));
     let writable = home_folders(host).into_iter().chain(caches(host, isolation)).map(|folder| (folder, true));
     for (real, writable) in readable.chain(writable) {
         let Ok(inside) = real.strip_prefix(&host.project) else { continue };

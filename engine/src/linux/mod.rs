@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+mod ask;
 pub(crate) mod clock;
 pub(crate) mod interrupt;
 mod keeper;
@@ -10,9 +11,11 @@ mod launch;
 mod leftovers;
 pub(crate) mod machine;
 mod mounts;
+pub(crate) mod nvidia;
 mod processes;
 mod watch;
 
+pub(crate) use ask::{ask, opening};
 pub(crate) use landlock::Rules;
 pub(crate) use launch::{Ending, Launch, Namespaces, Relay};
 pub(crate) use leftovers::Drain;

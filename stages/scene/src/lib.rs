@@ -1,12 +1,15 @@
 //! The scene built-ins: making and choosing scenes, training the model, and finding where its error comes from.
 
 mod audit;
+#[cfg(feature = "bench")]
+mod bench;
 mod checkpoint;
 mod collection;
 mod evaluate;
 mod generate;
+#[cfg(any(test, feature = "bench"))]
+mod golden;
 mod import;
-mod measure;
 mod metrics;
 mod oracle;
 mod select;
@@ -15,9 +18,7 @@ mod tests;
 mod train;
 mod windows;
 
-#[doc(hidden)]
-pub use measure::measure;
-pub use pipe_model::probe;
+pub use pipe_model::{identify, probe, test_device, time_step};
 
 use pipe_builtin::Entry;
 
@@ -31,5 +32,7 @@ pub fn builtins() -> Vec<Entry> {
         Entry::of::<evaluate::Evaluate>(),
         Entry::of::<audit::Audit>(),
         Entry::of::<oracle::Oracle>(),
+        #[cfg(feature = "bench")]
+        Entry::of::<bench::Measure>(),
     ]
 }

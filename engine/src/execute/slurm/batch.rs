@@ -28,6 +28,8 @@ pub struct Setting {
     pub environments: PathBuf,
     pub sources: index_vec::IndexVec<crate::plan::SourceId, Source>,
     pub device: Option<Backend>,
+    #[serde(default)]
+    pub tested_backends: Vec<Backend>,
 }
 
 fn write(path: &Path, value: &impl Serialize) -> Result<()> {
@@ -124,8 +126,14 @@ fn work(builtins: Builtins, folder: &Path, index: &str) -> Result<()> {
     };
     let lease = Lease { cpus: cpus.unwrap_or_else(machine::cpus), gpus, ..Lease::default() };
 
-    let project =
-        Project { root: setting.project, store: setting.store, builtins, remote: None, copy_meter: None };
+    let project = Project {
+        root: setting.project,
+        store: setting.store,
+        builtins,
+        remote: None,
+        copy_meter: None,
+        tested_backends: setting.tested_backends,
+    };
     let store = project.open(Access::Write)?;
     let mut host = Host::new(&project, store.clone(), &setting.sources, device)?;
     host.environments.folder = setting.environments;

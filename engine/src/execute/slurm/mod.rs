@@ -89,6 +89,7 @@ impl Slurm {
                 environments: host.environments.folder.clone(),
                 sources: sources.to_vec(),
                 device: options.device,
+                tested_backends: host.devices.tested().to_vec(),
             },
             options: options.clone(),
             array: ARRAY,

@@ -18,6 +18,22 @@ pub fn probe(backend: Backend) -> Result<Device, String> {
     name.map(|name| Device { backend, name })
 }
 
+/// As [`probe`], with the name and version of its driver where only the back end knows them.
+pub fn identify(backend: Backend) -> Result<(Device, String), String> {
+    let device = probe(backend)?;
+    #[cfg(feature = "wgpu")]
+    if backend == Backend::Wgpu {
+        return Ok((device, pipe_kernels::gpu::vulkan_driver()?));
+    }
+    Ok((device, String::new()))
+}
+
+/// CubeCL's errors go on with a kernel's whole source, once for each launch that failed.
+fn first_part(error: &str) -> &str {
+    let end = error.find("[Source]").unwrap_or(error.len());
+    error[..error.floor_char_boundary(end.min(2000))].trim_end()
+}
+
 /// With no `optimiser`, AdamW starts afresh.
 ///
 /// CubeCL reports a failed device only by a panic, perhaps on a thread of its own. So once a GPU is open, any
@@ -31,7 +47,10 @@ pub fn open(
     if backend != Backend::Cpu {
         let device = probe(backend).map_err(|why| anyhow!("--device {backend}: {why}"))?;
         std::panic::set_hook(Box::new(move |panic| {
-            eprintln!("{device} failed: {}", panic.payload_as_str().unwrap_or("it gave no reason"));
+            eprintln!(
+                "{device} failed: {}",
+                first_part(panic.payload_as_str().unwrap_or("it gave no reason"))
+            );
             eprintln!(
                 "if its memory ran out, free some, choose a smaller `model` or fewer `rays`, or use `--device cpu`"
             );

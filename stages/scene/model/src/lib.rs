@@ -9,12 +9,14 @@ mod loss;
 mod network;
 mod rays;
 mod session;
+mod trial;
 mod weights;
 
 pub use config::Config;
-pub use device::{open, probe};
+pub use device::{identify, open, probe};
 pub use evidence::{CONTEXT, Evidence, Photo};
 pub use pipe_kernels::{Grid, Ray, enlarge, weigh};
 pub use rays::{Camera, Target, Truth};
 pub use session::{Fields, Pixel, Precision, Session};
+pub use trial::{test_device, time_step};
 pub use weights::{Optimiser, Weights};

@@ -2,8 +2,8 @@
 
 use super::*;
 use crate::collection::{Collection, pixel};
+use crate::golden::{golden_model, golden_renderer};
 use crate::import::{hypersim, shot};
-use crate::measure::{golden_model, golden_renderer};
 use glam::{DMat3, DVec3};
 
 fn data() -> PathBuf {

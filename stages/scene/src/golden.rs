@@ -1,33 +1,17 @@
-//! Checks against the PyTorch reference's golden values, and timings to set beside it. Tests call these, and
-//! the benchmarks reach them through the binary, so that a machine with a card needs nothing else.
+//! How far the renderer and the model are from the PyTorch reference's golden values.
+//!
+//! `data` is a folder that holds `reference/golden` and `data/scenes`.
 
 use crate::collection::{Collection, Place, Window, files};
-use crate::metrics::median;
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use glam::Vec3;
 use indexmap::IndexMap;
 use pipe_builtin::Backend;
 use pipe_model::{Config, Fields, Pixel, Precision, Ray, Weights};
-use rand::SeedableRng;
 use safetensors::SafeTensors;
-use serde_json::{Value, json};
 use std::path::Path;
-use std::time::Instant;
 
-/// `data` holds `reference/golden` and `data/scenes`. `what` is `golden`, `renderer`, `small_step` or `full_step`.
-pub fn measure(what: &str, backend: Backend, data: &Path, repeats: usize) -> Result<Value> {
-    Ok(match what {
-        "golden" => {
-            json!({ "renderer": golden_renderer(backend, data)?, "model": golden_model(backend, data)? })
-        }
-        "renderer" => json!({ "seconds": time_renderer(backend, data, repeats)? }),
-        "small_step" => json!({ "seconds": time_step(backend, data, Config::SMALL, Some(2048), repeats)? }),
-        "full_step" => json!({ "seconds": time_step(backend, data, Config::FULL, None, repeats)? }),
-        _ => bail!("there is no measure `{what}`"),
-    })
-}
-
-fn office(data: &Path, start: usize) -> Result<Window> {
+pub(crate) fn office(data: &Path, start: usize) -> Result<Window> {
     Collection::open(&data.join("data/scenes/train/office_table"))?
         .window(&Place { scene: "office_table".into(), start })
 }
@@ -118,47 +102,4 @@ pub(crate) fn golden_model(backend: Backend, data: &Path) -> Result<IndexMap<Str
     let gradient = Weights { values: session.gradient()?, ..weights };
     found.extend(gradient.tensors().map(|(name, _, values)| (format!("grad.{name}"), values.to_vec())));
     golden.errors(found)
-}
-
-/// The median time of `work`, after one call to warm up.
-fn time(repeats: usize, mut work: impl FnMut(usize) -> Result<()>) -> Result<f64> {
-    let timed = |round| {
-        let began = Instant::now();
-        work(round).map(|()| began.elapsed().as_secs_f64())
-    };
-    median((0..=repeats).map(timed).collect::<Result<Vec<_>>>()?.split_off(1))
-        .context("there must be a repeat")
-}
-
-/// Both passes, from the host's memory and back.
-fn time_renderer(backend: Backend, data: &Path, repeats: usize) -> Result<f64> {
-    let (window, config) = (office(data, 0)?, Config::SMALL);
-    let session = pipe_model::open(backend, &Weights::new(config.clone(), 17), None, Precision::F32)?;
-    let fields = session.predict(&window.evidence(&config))?;
-    let rays: Vec<Ray> = window.targets(&config).iter().map(|target| target.ray).collect();
-    let cotangent =
-        vec![Pixel { rgb: Vec3::ONE, depth: 1.0, normal: Vec3::ONE, visibility: 1.0 }; rays.len()];
-    time(repeats, |_| session.render_gradients(&fields, &rays, 64, &cotangent).map(drop))
-}
-
-/// From decoded frames, with a new window each step. With no `rays`, every target pixel, in bf16 on a GPU.
-fn time_step(
-    backend: Backend,
-    data: &Path,
-    config: Config,
-    rays: Option<usize>,
-    repeats: usize,
-) -> Result<f64> {
-    let windows = (0..13).map(|start| office(data, start)).collect::<Result<Vec<_>>>()?;
-    let precision = if rays.is_none() && backend != Backend::Cpu { Precision::Bf16 } else { Precision::F32 };
-    let mut session = pipe_model::open(backend, &Weights::new(config.clone(), 17), None, precision)?;
-    let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(17);
-    time(repeats, |round| {
-        let window = &windows[round % windows.len()];
-        let targets =
-            rays.map_or_else(|| window.targets(&config), |rays| window.draw(&config, rays, &mut random));
-        session.accumulate(&window.evidence(&config), &targets, 64);
-        session.update(3e-3, 1e-4);
-        session.losses().map(drop)
-    })
 }

@@ -1,0 +1,177 @@
+//! The whole CUDA path, down to a driver that computes nothing.
+
+use super::*;
+use std::collections::BTreeSet;
+
+impl Machine {
+    fn log(&self, name: &str) -> String {
+        fs::read_to_string(self.path("log").join(name)).unwrap_or_default()
+    }
+
+    /// What the mock has written under this name since the last call.
+    fn take_log(&self, name: &str) -> String {
+        let text = self.log(name);
+        fs::write(self.path("log").join(name), "").unwrap();
+        text
+    }
+
+    fn remembered(&self, extension: &str) -> Vec<PathBuf> {
+        let files = files_under(&self.project.root.join(".pipe/cache/devices")).into_iter();
+        files.filter(|file| file.extension().is_some_and(|it| it == extension)).collect()
+    }
+}
+
+#[test]
+fn a_card_that_fails_is_an_error_when_named_and_is_passed_over_by_auto() {
+    let machine = Machine::new(TRAIN);
+    machine.driver(12040, CARD, "return 0").toolkit(&machine.path("cuda"), [13, 0], "81");
+    machine.pipe("", "run p.toml --device cuda").exits(2).says("--device cuda: Mock A answers, but");
+    assert!(!machine.project.has("outputs") && machine.log("compiled").is_empty());
+    machine.pipe("", "run p.toml").ok().says("is newer than the driver").says("run on cpu");
+
+    machine.driver(13000, CARD, "return 0");
+    let wrong = "Mock A fails its test against the CPU: in f32, the density is off by";
+    machine.pipe("", "run p.toml --set seed=2").ok().says("CUDA is not used").says(wrong).says("run on cpu");
+    machine.pipe("", "show train").ok().says("cpu (");
+
+    touch(&machine.path("log"), &["refuse"]);
+    let refused = machine.pipe("", "run p.toml --device cuda --json").exits(2).says("the mock refuses");
+    assert!(refused.out.len() + refused.err.len() < 3000, "{}", refused.out);
+    assert!(machine.remembered("passed").is_empty());
+}
+
+#[test]
+fn a_second_process_compiles_nothing_and_only_a_whole_built_in_adds_kernels() {
+    let meddler = r#"
+        [stage.meddle]
+        run = """
+        test -z "${PIPE_KERNELS:-}"
+        if echo bad > "$STORE/cache/devices/bad.kernels"; then exit 1; fi
+        echo > {{ outputs.o }}"""
+        pass_env = "STORE"
+        outputs.o = "o"
+    "#;
+    let machine = Machine::new(&format!("{TRAIN}{meddler}"));
+    // In the project, where a task sees only what it is given.
+    let toolkit = machine.project.root.join("tools/cuda");
+    machine.driver(13000, &format!("{CARD}, {{\"Other\", 7, 5}}"), "return 0").toolkit(
+        &toolkit,
+        [13, 0],
+        "81",
+    );
+    let variables = "CUDA_PATH=$PWD/tools/cuda STORE=$PWD/.pipe CUDA_VISIBLE_DEVICES=mock-a,mock-other";
+    let run = |more: &str| machine.pipe(variables, &format!("run p.toml --device cuda {more}"));
+    let compiled = || machine.take_log("compiled").lines().count();
+
+    run("train").exits(2).says("since this is its first use");
+    // No mock can pass.
+    let failed = machine.remembered("failed").remove(0);
+    fs::rename(&failed, failed.with_extension("passed")).unwrap();
+
+    touch(&machine.path("log"), &["kill"]);
+    run("train").exits(1).says("killed by signal 9");
+    fs::remove_file(machine.path("log/kill")).unwrap();
+    assert!(compiled() > 0 && machine.remembered("kernels").is_empty());
+
+    machine.take_log("loaded");
+    assert!(!run("train").ok().says("run on cuda (Mock A)").err.contains("first use"));
+    let (first, loaded) = (compiled(), machine.take_log("loaded").lines().count());
+    assert!(first > 5 && first == loaded, "{first} compiled, {loaded} loaded");
+    run("train --set seed=2").ok();
+    assert_eq!((compiled(), machine.take_log("loaded").lines().count()), (0, loaded));
+    assert!(machine.log("cards").lines().all(|card| card == "mock-a"));
+
+    // A task's own code has no way in, and a built-in that its variables may have steered adds nothing.
+    let archive = machine.remembered("kernels").remove(0);
+    let before = fs::read(&archive).unwrap();
+    if std::env::var_os("PIPE_TEST_ISOLATION").is_some() {
+        run("meddle").ok();
+    }
+    machine.project.edit(
+        "p.toml",
+        "with = { model = \"tiny\"",
+        "env.LD_BIND_NOT = '1'\nwith = { model = \"small\"",
+    );
+    run("train").ok();
+    assert!(compiled() > 0 && fs::read(&archive).unwrap() == before);
+    assert_eq!(machine.remembered("kernels").len(), 1);
+
+    // A pass holds for one driver and one compiler.
+    touch(&machine.path("log"), &["refuse"]);
+    machine.driver(13010, CARD, "return 0");
+    run("train").exits(2).says("since this is its first use");
+    machine.driver(13000, &format!("{CARD}, {{\"Other\", 7, 5}}"), "return 0");
+    run("train").ok();
+    machine.toolkit(&toolkit, [12, 9], "81");
+    fs::remove_file(toolkit.join("lib64/libnvrtc.so.13")).unwrap();
+    run("train").exits(2).says("since this is its first use");
+}
+
+/// The name of each function in the kernels crate that can be launched.
+fn kernels_in_the_source() -> BTreeSet<String> {
+    let files = files_under(&repository().join("stages/scene/kernels/src"));
+    let text: String = files.iter().map(|file| fs::read_to_string(file).unwrap()).collect();
+    let name = |rest: &str| rest.split_once("fn ").unwrap().1.split(['(', '<']).next().unwrap().to_owned();
+    text.split("#[cube(launch").skip(1).map(name).collect()
+}
+
+/// The device's test launches every kernel before it compares any result, so by then the driver has had them all.
+fn every_kernel_compiles(variable: &str, major: u32, capability: u32) {
+    let machine = Machine::new("");
+    machine.driver(1000 * major + 90, &format!("{{\"Mock\", {capability}, 0}}"), "return 0");
+    let toolkit = std::env::var(variable).expect(variable);
+    cuda_fails_only_by_its_zeros(&machine, &toolkit).says(&format!("NVRTC {major}."));
+
+    let ptx = machine.log("loaded");
+    let words: Vec<&str> = ptx.split_whitespace().collect();
+    let after = |word: &'static str| words.windows(2).filter(move |pair| pair[0] == word).map(|pair| pair[1]);
+    assert!(after(".target").all(|target| target.starts_with(&format!("sm_{capability}0"))));
+    let entries: BTreeSet<&str> = after(".entry").map(|entry| entry.trim_end_matches('(')).collect();
+    let ours = kernels_in_the_source();
+    assert!(!ours.is_empty());
+    for kernel in ours {
+        // A generic kernel's name goes on with its types.
+        let is_it = |entry: &&str| *entry == kernel || entry.starts_with(&format!("{kernel}_"));
+        assert!(entries.iter().any(is_it), "the device's test never launches `{kernel}`: {entries:?}");
+    }
+    assert!(
+        words.iter().any(|word| word.contains("mma.sync")) && ptx.contains(".bf16"),
+        "no tensor core is used"
+    );
+    let is_atomic = |word: &&&str| word.starts_with("atom.") || word.starts_with("red.");
+    let of_floats: BTreeSet<_> = words.iter().filter(is_atomic).filter(|word| word.contains("f32")).collect();
+    assert!(of_floats.is_empty(), "{of_floats:?}");
+}
+
+fn cuda_fails_only_by_its_zeros(machine: &Machine, toolkit: &str) -> Done {
+    let done = machine.pipe(&format!("CUDA_PATH='{toolkit}'"), "doctor --device cuda").exits(1);
+    done.says("in f32, the density is off by")
+}
+
+mod through_nvrtc {
+    use super::every_kernel_compiles;
+
+    #[test]
+    #[ignore = "needs a CUDA 12 toolkit at PIPE_TEST_CUDA_12"]
+    fn of_cuda_12_for_sm_80() {
+        every_kernel_compiles("PIPE_TEST_CUDA_12", 12, 8);
+    }
+
+    #[test]
+    #[ignore = "needs a CUDA 12 toolkit at PIPE_TEST_CUDA_12"]
+    fn of_cuda_12_for_sm_90() {
+        every_kernel_compiles("PIPE_TEST_CUDA_12", 12, 9);
+    }
+
+    #[test]
+    #[ignore = "needs a CUDA 13 toolkit at CUDA_PATH"]
+    fn of_cuda_13_for_sm_80() {
+        every_kernel_compiles("CUDA_PATH", 13, 8);
+    }
+
+    #[test]
+    #[ignore = "needs a CUDA 13 toolkit at CUDA_PATH"]
+    fn of_cuda_13_for_sm_90() {
+        every_kernel_compiles("CUDA_PATH", 13, 9);
+    }
+}
