@@ -44,6 +44,9 @@ int cuGetErrorName(int code, const char **name) {
 }
 int cuGetErrorString(int code, const char **text) { return cuGetErrorName(code, text); }
 
+// NVRTC 13 asks for the driver's private cache, and does without if that is not supported.
+int cuGetExportTable(void) { return 801; }
+
 int cuModuleLoadData(void **module, const char *ptx) {
     static int loaded;
     if (++loaded == 5 && access(LOG "/kill", F_OK) == 0) kill(getpid(), SIGKILL);
