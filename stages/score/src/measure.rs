@@ -182,17 +182,39 @@ impl<I: Iterator<Item = Tie> + Clone> Ranking<I> {
 
 /// The positives' and the negatives' scores, each sorted, less missing scores and unlabelled rows.
 pub(crate) fn classes(scores: &[f64], labels: &[Option<bool>]) -> [Vec<f64>; 2] {
-    [true, false]
-        .map(|class| sorted(scores.iter().zip(labels).filter(|(_, l)| **l == Some(class)).map(|(&s, _)| s)))
+    let count = |class| labels.iter().filter(|&&label| label == Some(class)).count();
+    let mut classes = [true, false].map(|class| Vec::with_capacity(count(class)));
+    for (&score, &label) in scores.iter().zip(labels) {
+        if let Some(is_positive) = label.filter(|_| score.is_finite()) {
+            classes[usize::from(!is_positive)].push(ordinal(score));
+        }
+    }
+    let [positives, negatives] = classes;
+    let threads = rayon::current_num_threads() / 2;
+    rayon::join(|| sort_ordinals(positives, threads), || sort_ordinals(negatives, threads)).into()
 }
 
 /// The finite scores, lowest first.
 pub(crate) fn sorted(scores: impl Iterator<Item = f64>) -> Vec<f64> {
-    // Integers that order as the floats do sort faster than the floats. The map is its own inverse.
-    let flip = |bits: i64| bits ^ ((bits >> 63) as u64 >> 1) as i64;
-    let mut keys: Vec<i64> = scores.filter(|s| s.is_finite()).map(|s| flip(s.to_bits() as i64)).collect();
+    let mut keys = Vec::with_capacity(scores.size_hint().0);
+    keys.extend(scores.filter(|score| score.is_finite()).map(ordinal));
+    sort_ordinals(keys, rayon::current_num_threads())
+}
+
+/// An integer that orders as the score does. Such integers sort faster than the floats.
+pub(crate) fn ordinal(score: f64) -> i64 {
+    flip(score.to_bits() as i64)
+}
+
+/// It is its own inverse.
+fn flip(bits: i64) -> i64 {
+    bits ^ ((bits >> 63) as u64 >> 1) as i64
+}
+
+/// The scores that these are the ordinals of, lowest first.
+fn sort_ordinals(mut keys: Vec<i64>, threads: usize) -> Vec<f64> {
     let middle = keys.len() / 2;
-    if middle > 1 << 16 && rayon::current_num_threads() > 1 {
+    if middle > 1 << 16 && threads > 1 {
         let (low, _, high) = keys.select_nth_unstable(middle);
         rayon::join(|| low.sort_unstable(), || high.sort_unstable());
     } else {

@@ -1,7 +1,7 @@
 //! constants.json: all that is needed to turn raw scores into a probability.
 
-use super::platt;
 use super::rule::{self, Suppress, Weights};
+use super::{platt, references};
 use crate::Table;
 use crate::measure::{classes, sorted};
 use crate::table::Part;
@@ -56,7 +56,7 @@ pub fn models(task: &Task) -> Result<BTreeMap<String, String>> {
 
 /// A detector's sorted scores on the rows that are fitted.
 pub fn reference(table: &Table, part: &Part, detector: &str) -> Result<Vec<f64>> {
-    let reference = sorted(part.of(table.scores(detector)?).into_iter());
+    let reference = sorted(part.of(table.scores(detector)?).iter().copied());
     ensure!(!reference.is_empty(), "`{detector}` has no score in the rows to fit; leave it out of `weights`");
     Ok(reference)
 }
@@ -122,9 +122,14 @@ impl Constants {
 
     pub fn read(path: &Path) -> Result<Self> {
         let text = std::fs::read_to_string(path).context("cannot read the constants")?;
-        let json = &mut serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
-        let constants: Self = serde_path_to_error::deserialize(json)
-            .context("the constants are not as `fuse.fit` writes them, with every number finite")?;
+        let text = text.trim_start_matches('\u{feff}');
+        let as_written = references::take(text)
+            .and_then(|(rest, references)| Some(Self { references, ..serde_json::from_str(&rest).ok()? }));
+        let constants = match as_written {
+            Some(constants) => constants,
+            None => serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))
+                .context("the constants are not as `fuse.fit` writes them, with every number finite")?,
+        };
         ensure!(
             constants.format == FORMAT,
             "the constants have format {}; this `pipe` reads format {FORMAT}",

@@ -4,6 +4,8 @@ pub mod apply;
 pub mod constants;
 pub mod fit;
 pub mod platt;
+mod ranks;
+mod references;
 pub mod rule;
 mod submission;
 pub mod sweep;

@@ -3,10 +3,10 @@
 //! The sum takes one detector at a time, in order, with no fused multiply-add, so that any
 //! implementation can give the same bits.
 
+pub use super::ranks::ranks;
 use crate::table::{cell, repeated_name};
 use indexmap::IndexMap;
 use pipe_builtin::Invalid;
-use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -66,34 +66,6 @@ pub fn check(weights: &Weights, suppress: Option<&Suppress>) -> Result<(), Inval
         }
         _ => Ok(()),
     }
-}
-
-/// For each score, the share of the sorted `reference` that lies strictly below it; 0.5 where it is missing.
-pub fn ranks(reference: &[f64], scores: &[f64]) -> Vec<f64> {
-    // Searches that advance in step wait for memory together.
-    const ABREAST: usize = 32;
-    let mut ranks = vec![0.5; scores.len()];
-    if reference.is_empty() {
-        return ranks;
-    }
-    ranks.par_chunks_mut(ABREAST).zip(scores.par_chunks(ABREAST)).with_min_len(256).for_each(
-        |(ranks, scores)| {
-            let (mut starts, mut size) = ([0; ABREAST], reference.len());
-            while size > 1 {
-                let half = size / 2;
-                for (start, &score) in starts.iter_mut().zip(scores) {
-                    *start += usize::from(reference[*start + half] < score) * half;
-                }
-                size -= half;
-            }
-            for ((rank, &score), start) in ranks.iter_mut().zip(scores).zip(starts) {
-                if !score.is_nan() {
-                    *rank = (start + usize::from(reference[start] < score)) as f64 / reference.len() as f64;
-                }
-            }
-        },
-    );
-    ranks
 }
 
 /// Adds one detector to `base`.

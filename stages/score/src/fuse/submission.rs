@@ -89,8 +89,9 @@ impl Template {
         };
         sheet.skip(start);
         let (mut columns, mut lines) = (vec![Texts::default(); width], Vec::new());
-        while let Some(mut block) = sheet.next_block()? {
-            while let Some(row) = block.row()? {
+        while let Some(block) = sheet.next_block()? {
+            let mut reader = block.rows();
+            while let Some(row) = reader.row()? {
                 let found = row.cells().count();
                 if found != width {
                     bail!(

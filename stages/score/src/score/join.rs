@@ -202,7 +202,9 @@ impl Join {
             ),
         }
         let used = |twice: &&String| find(twice).is_some_and(|at| roles[at] != Role::Ignored);
-        if let Some(name) = repeated_name(&names).filter(used) {
+        let read_twice =
+            (0..roles.len()).find(|&at| roles[at] != Role::Ignored && roles[..at].contains(&roles[at]));
+        if let Some(name) = repeated_name(&names).filter(used).or(read_twice.map(|at| &names[at])) {
             bail!("{file} has two columns named `{name}`; rename one");
         }
 
@@ -254,31 +256,67 @@ struct Joined {
     warnings: Vec<String>,
 }
 
+/// For each joined row, the row of one file that has its id.
+enum Alignment {
+    /// The file has these many ids: all of them, in the same order.
+    Same(usize),
+    Other(Vec<Option<u32>>),
+}
+
+impl Alignment {
+    fn len(&self) -> usize {
+        match self {
+            Self::Same(count) => *count,
+            Self::Other(rows) => rows.len(),
+        }
+    }
+
+    fn iter(&self) -> impl Iterator<Item = Option<usize>> {
+        (0..self.len()).map(move |here| match self {
+            Self::Same(_) => Some(here),
+            Self::Other(rows) => rows[here].map(|row| row as usize),
+        })
+    }
+}
+
 impl Joined {
-    fn add(&mut self, Rows { file, table: new, lines, .. }: Rows) -> Result<()> {
-        let table = &mut self.table;
-        let mut rows = table.ids.rows_in(&new.ids);
-        let mut known = vec![false; new.len()];
+    /// Adds the ids that are new.
+    fn align(&mut self, file: &str, ids: Texts) -> Alignment {
+        let joined = &mut self.table.ids;
+        if self.files.is_empty() || *joined == ids {
+            *joined = ids;
+            return Alignment::Same(joined.len());
+        }
+        let mut rows = joined.rows_in(&ids);
+        let mut known = vec![false; ids.len()];
         rows.iter().flatten().for_each(|&row| known[row as usize] = true);
-        for row in (0..new.len()).filter(|&row| !known[row]) {
-            table.ids.push(new.ids.get(row));
+        for row in (0..ids.len()).filter(|&row| !known[row]) {
+            joined.push(ids.get(row));
             rows.push(Some(row as u32));
         }
-        if !self.files.is_empty() && !known.contains(&true) {
+        if !known.contains(&true) {
             self.warnings.push(format!("{file} shares no id with the files before it"));
         }
-        let there = || rows.iter().map(|row| row.map(|row| row as usize));
+        Alignment::Other(rows)
+    }
 
+    fn add(&mut self, Rows { file, table: new, lines, .. }: Rows) -> Result<()> {
+        let rows = self.align(&file, new.ids);
+        let table = &mut self.table;
         table.detectors.values_mut().for_each(|scores| scores.resize(rows.len(), f64::NAN));
         for (name, scores) in new.detectors {
-            table
-                .detectors
-                .insert(name, there().map(|row| row.map_or(f64::NAN, |row| scores[row])).collect());
+            let aligned = match rows {
+                Alignment::Same(_) => scores,
+                Alignment::Other(_) => {
+                    rows.iter().map(|row| row.map_or(f64::NAN, |row| scores[row])).collect()
+                }
+            };
+            table.detectors.insert(name, aligned);
         }
         if table.undetermined.is_some() || new.undetermined.is_some() {
             let flags = table.undetermined.get_or_insert_default();
             flags.resize(rows.len(), false);
-            for (flag, row) in flags.iter_mut().zip(there()) {
+            for (flag, row) in flags.iter_mut().zip(rows.iter()) {
                 *flag |= row.zip(new.undetermined.as_ref()).is_some_and(|(row, theirs)| theirs[row]);
             }
         }
@@ -286,7 +324,7 @@ impl Joined {
             let labels = table.labels.get_or_insert_default();
             labels.resize(rows.len(), None);
             self.labelled.resize(rows.len(), (0, 0));
-            for (here, row) in there().enumerate() {
+            for (here, row) in rows.iter().enumerate() {
                 let Some((row, Some(label))) = row.zip(new.labels.as_ref()).map(|(row, l)| (row, l[row]))
                 else {
                     continue;
@@ -306,7 +344,10 @@ impl Joined {
             }
         }
         // Detectors' authors spell groups in their own ways, so the first file's stand.
-        merge_texts(&mut table.groups, new.groups, &rows);
+        let is_whole = |groups: &Texts| groups.len() == rows.len() && !groups.iter().any(str::is_empty);
+        if !table.groups.as_ref().is_some_and(is_whole) {
+            merge_texts(&mut table.groups, new.groups, &rows);
+        }
         if merge_texts(&mut table.splits, new.splits, &rows) {
             self.warnings.push(format!("{file} gives some ids another `split`; the earlier file's is kept"));
         }
@@ -316,14 +357,17 @@ impl Joined {
 }
 
 /// Fills the gaps in `ours` from `theirs`, and says whether the two disagree anywhere.
-fn merge_texts(ours: &mut Option<Texts>, theirs: Option<Texts>, rows: &[Option<u32>]) -> bool {
+fn merge_texts(ours: &mut Option<Texts>, theirs: Option<Texts>, rows: &Alignment) -> bool {
     if ours.is_none() && theirs.is_none() {
+        return false;
+    } else if matches!(rows, Alignment::Same(_)) && (ours.is_none() || theirs.is_none() || *ours == theirs) {
+        *ours = ours.take().or(theirs);
         return false;
     }
     let (old, mut differ) = (ours.take().unwrap_or_default(), false);
     let merged = rows.iter().enumerate().map(|(here, row)| {
         let first = if here < old.len() { old.get(here) } else { "" };
-        let second = row.zip(theirs.as_ref()).map_or("", |(row, theirs)| theirs.get(row as usize));
+        let second = row.zip(theirs.as_ref()).map_or("", |(row, theirs)| theirs.get(row));
         differ |= !first.is_empty() && !second.is_empty() && !cell::alike(first, second);
         if first.is_empty() { second } else { first }
     });

@@ -1,6 +1,9 @@
 //! A score table: a CSV with `id`, some optional columns, and one column for each detector.
 
 pub(crate) mod cell;
+pub(crate) mod decimal;
+mod finder;
+mod grid;
 pub(crate) mod read;
 pub(crate) mod sheet;
 mod texts;
@@ -12,6 +15,7 @@ use anyhow::{Context, Result, bail};
 use indexmap::IndexMap;
 use read::Role;
 use sheet::Sheet;
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::path::Path;
 
@@ -32,9 +36,9 @@ pub struct Table {
 pub(crate) struct Part(Option<Vec<bool>>);
 
 impl Part {
-    pub fn of<T: Copy>(&self, column: &[T]) -> Vec<T> {
+    pub fn of<'a, T: Copy>(&self, column: &'a [T]) -> Cow<'a, [T]> {
         match &self.0 {
-            None => column.to_vec(),
+            None => column.into(),
             Some(kept) => {
                 column.iter().zip(kept).filter(|(_, kept)| **kept).map(|(&value, _)| value).collect()
             }
@@ -78,6 +82,17 @@ impl Table {
         both(&mut self.undetermined, &other.undetermined, |a, b| a.extend(b));
         both(&mut self.suppressed, &other.suppressed, |a, b| a.extend(b));
         self.detectors.values_mut().zip(other.detectors.values()).for_each(|(a, b)| a.extend(b));
+    }
+
+    /// Makes room for `times` as many rows as it has.
+    fn reserve_times(&mut self, times: usize) {
+        let more = self.len() * times;
+        [Some(&mut self.ids), self.groups.as_mut(), self.splits.as_mut()]
+            .into_iter()
+            .flatten()
+            .for_each(|texts| texts.reserve_times(times));
+        self.labels.iter_mut().for_each(|labels| labels.reserve(more));
+        self.detectors.values_mut().for_each(|scores| scores.reserve(more));
     }
 
     /// The place of the detector `name`, in any letter case.

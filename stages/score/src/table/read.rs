@@ -1,9 +1,12 @@
 //! From the rows of a sheet to the columns of a table.
 
+use super::grid::Grid;
 use super::sheet::{Block, Sheet};
-use super::{Table, cell};
+use super::{Table, Texts, cell};
 use anyhow::{Result, anyhow, bail};
 use rayon::prelude::*;
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
 
 /// What a column of the file holds.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,7 +39,7 @@ impl Role {
 }
 
 /// The rows of one file.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Rows {
     pub file: String,
     pub table: Table,
@@ -50,21 +53,27 @@ pub struct Rows {
 
 /// Reads the rest of `sheet`. Labels are 1 and 0, unless `positive` gives the text of a 1.
 pub fn rows(mut sheet: Sheet, roles: &[Role], positive: Option<&str>) -> Result<Rows> {
-    let mut all = Rows { file: sheet.name.clone(), table: empty(roles), ..Rows::default() };
-    loop {
-        let blocks =
-            std::iter::from_fn(|| sheet.next_block().transpose()).take(4 * rayon::current_num_threads());
-        let blocks = blocks.collect::<Result<Vec<_>>>()?;
-        if blocks.is_empty() {
-            break;
-        }
-        let parts: Vec<_> =
-            blocks.into_par_iter().map(|block| parse(block, &all.file, roles, positive)).collect();
-        for part in parts {
-            all.append(part?);
-        }
-    }
-    let file = &all.file;
+    let (file, file_size) = (sheet.name.clone(), sheet.size);
+    let Some(first) = sheet.next_block()? else {
+        return Ok(Rows { file, table: empty(roles), ..Rows::default() });
+    };
+    let parse = |block: &Block| match by_columns(block, roles, positive) {
+        Some(rows) => Ok(rows),
+        None => by_rows(block, &file, roles, positive),
+    };
+    let mut all = Rows { file: file.clone(), ..parse(&first)? };
+    // Columns that grew as they went would be copied several times over.
+    let times = (file_size / first.size() * 9 / 8) as usize;
+    all.table.reserve_times(times);
+    all.lines.reserve(all.lines.len() * times);
+
+    let in_order = Mutex::new(InOrder { all, next: 0, early: BTreeMap::new() });
+    let blocks = std::iter::from_fn(|| sheet.next_block().transpose()).enumerate();
+    blocks.par_bridge().try_for_each(|(number, block)| {
+        let part = block.and_then(|block| parse(&block));
+        in_order.lock().unwrap_or_else(PoisonError::into_inner).add(number, part)
+    })?;
+    let all = in_order.into_inner().unwrap_or_else(PoisonError::into_inner).all;
     if let [Some(comma), Some(point)] = all.decimals {
         bail!(
             "{file}:{comma}: this score has a comma, but line {point} has a decimal point; write all scores one way"
@@ -75,6 +84,25 @@ pub fn rows(mut sheet: Sheet, roles: &[Role], positive: Option<&str>) -> Result<
         bail!("{file}:{again}: the id `{id}` is also on line {first}; give each id one row");
     }
     Ok(all)
+}
+
+/// Puts together the blocks that threads finish in any order.
+struct InOrder {
+    all: Rows,
+    next: usize,
+    early: BTreeMap<usize, Result<Rows>>,
+}
+
+impl InOrder {
+    /// The only error that it ever gives is that of the first faulty block.
+    fn add(&mut self, number: usize, part: Result<Rows>) -> Result<()> {
+        self.early.insert(number, part);
+        while let Some(part) = self.early.remove(&self.next) {
+            self.all.append(part?);
+            self.next += 1;
+        }
+        Ok(())
+    }
 }
 
 impl Rows {
@@ -108,11 +136,76 @@ fn empty(roles: &[Role]) -> Table {
     table
 }
 
-fn parse(mut block: Block, file: &str, roles: &[Role], positive: Option<&str>) -> Result<Rows> {
+/// The label that `text` stands for, where labels are not 1 and 0. One that is not `positive` is noted in `others`.
+fn is_positive(text: &str, positive: &str, others: &mut Vec<String>) -> bool {
+    let same_flag = || cell::flag(positive).is_some_and(|one| cell::flag(text) == Some(one));
+    let is = cell::alike(text, positive) || same_flag();
+    if !is {
+        note(others, text);
+    }
+    is
+}
+
+/// What [`by_rows`] gives, several times as fast. `None` for a block that is at all unusual, or has any fault.
+fn by_columns(block: &Block, roles: &[Role], positive: Option<&str>) -> Option<Rows> {
+    let mut rows = Rows { table: empty(roles), ..Rows::default() };
+    block.grids(roles.len(), |grid, line| rows.add_grid(grid, line, roles, positive))?;
+    // Empty rows are to be passed over, and only a missing id tells of them here.
+    roles.contains(&Role::Id).then_some(rows)
+}
+
+impl Rows {
+    fn add_grid(&mut self, grid: &Grid, line: u64, roles: &[Role], positive: Option<&str>) -> Option<()> {
+        let Self { table, lines, other_labels, decimals: [_, first_point], .. } = self;
+        let flag = |text: &str| if text.is_empty() { Some(None) } else { cell::flag(text).map(Some) };
+        let (mut detectors, mut points) = (table.detectors.values_mut(), Vec::new());
+        for (column, role) in roles.iter().enumerate() {
+            let texts = grid.texts(column);
+            let add_texts = |to: &mut Texts| grid.texts(column).for_each(|text| to.push(cell::unguard(text)));
+            let add_flags = |to: &mut Vec<bool>| {
+                grid.texts(column).try_for_each(|text| flag(text).map(|set| to.push(set == Some(true))))
+            };
+            match role {
+                Role::Id => {
+                    for text in texts {
+                        table.ids.push(cell::unguard(Some(text).filter(|text| !text.is_empty())?));
+                    }
+                }
+                Role::Group => add_texts(table.groups.as_mut()?),
+                Role::Split => add_texts(table.splits.as_mut()?),
+                Role::Label => {
+                    let labels = table.labels.as_mut()?;
+                    for text in texts {
+                        labels.push(match positive.filter(|_| !text.is_empty()) {
+                            Some(positive) => Some(is_positive(text, positive, other_labels)),
+                            None => flag(text)?,
+                        });
+                    }
+                }
+                Role::Undetermined => add_flags(table.undetermined.as_mut()?)?,
+                Role::Suppressed => add_flags(table.suppressed.as_mut()?)?,
+                Role::Detector(_) => {
+                    grid.read_scores(column, detectors.next()?)?;
+                    if first_point.is_none() {
+                        points.extend(grid.texts(column).position(|text| text.contains('.')));
+                    }
+                }
+                Role::Ignored => {}
+            }
+        }
+        *first_point = first_point.or(points.into_iter().min().map(|row| line + row as u64));
+        lines.extend(line as u32..u32::try_from(line + grid.rows() as u64).ok()?);
+        Some(())
+    }
+}
+
+/// Reads any block, and names its first fault.
+fn by_rows(block: &Block, file: &str, roles: &[Role], positive: Option<&str>) -> Result<Rows> {
     let mut rows = Rows { table: empty(roles), ..Rows::default() };
     let table = &mut rows.table;
     let needed = roles.iter().rposition(|role| *role != Role::Ignored).map_or(0, |last| last + 1);
-    while let Some(row) = block.row()? {
+    let mut reader = block.rows();
+    while let Some(row) = reader.row()? {
         let fault = |what: String| anyhow!("{file}:{}: {what}", row.line);
         let misshapen = || {
             let (found, named) = (row.cells().count(), roles.len());
@@ -139,13 +232,7 @@ fn parse(mut block: Block, file: &str, roles: &[Role], positive: Option<&str>) -
                 Role::Split => table.splits.get_or_insert_default().push(cell::unguard(text)),
                 Role::Label => table.labels.get_or_insert_default().push(match positive {
                     Some(positive) if !text.is_empty() => {
-                        let same_flag =
-                            || cell::flag(positive).is_some_and(|one| cell::flag(text) == Some(one));
-                        let is = cell::alike(text, positive) || same_flag();
-                        if !is {
-                            note(&mut rows.other_labels, text);
-                        }
-                        Some(is)
+                        Some(is_positive(text, positive, &mut rows.other_labels))
                     }
                     _ => flag(text, "the label", "; give `score.table` the `positive` label's text")?,
                 }),
@@ -184,4 +271,69 @@ fn parse(mut block: Block, file: &str, roles: &[Role], positive: Option<&str>) -
             .push(u32::try_from(row.line).map_err(|_| fault("a table holds at most 2³² lines".into()))?);
     }
     Ok(rows)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rand::seq::IndexedRandom;
+    use rand::{RngExt, SeedableRng};
+    use rand_chacha::ChaCha8Rng;
+
+    const NAMES: [&str; 9] = ["a", "id", "label", "", "group", "split", "undetermined", "suppressed", "b"];
+    #[rustfmt::skip]
+    const ODD_CELLS: [&[u8]; 30] = [
+        b"", b" ", b"\r", b" 1 ", b"1,5", b"1;5", b"1\t5", b"1.2.3", b"-", b".", b"-.", b"-.5", b"5.", b"-0.0", b"--1.0",
+        b"+1.5", b"1e-3", b"1.5e3", b"1.:", b"1./", b"inf", b"NaN", b"TRUE", b"'=1", b"\"1\"", b"\"", b"\n", b"1.\xe9",
+        "1.é".as_bytes(), "\u{feff}1".as_bytes(),
+    ];
+
+    fn usual_cell(name: &str, random: &mut ChaCha8Rng) -> String {
+        let sign = ["", "-"].choose(random).unwrap();
+        let mut digits = |most| -> String {
+            (0..random.random_range(1..=most)).map(|_| random.random_range('0'..='9')).collect()
+        };
+        match name {
+            "a" | "b" => format!("{sign}{}.{}", digits(6), digits(14)),
+            "label" | "undetermined" | "suppressed" => sign.len().to_string(),
+            _ => format!("x{}", digits(9)),
+        }
+    }
+
+    #[test]
+    fn reading_by_columns_gives_what_reading_by_rows_does() {
+        let (mut random, file) = (ChaCha8Rng::seed_from_u64(2), tempfile::NamedTempFile::new().unwrap());
+        let (roles, mut compared) = (NAMES.map(Role::of), 0);
+        for round in 0..2_000 {
+            let separator = [",", ";", "\t", " "].choose(&mut random).unwrap();
+            let line_end = ["\n", "\r\n", "\r"].choose(&mut random).unwrap();
+            let count = NAMES.len() * if round % 50 == 0 { 600 } else { random.random_range(1..5) };
+            let usual = NAMES.iter().cycle().take(count).map(|name| usual_cell(name, &mut random).into());
+            let mut cells: Vec<Vec<u8>> = usual.collect();
+            let odd = round % 3;
+            for _ in 0..odd {
+                cells[random.random_range(0..count)] = ODD_CELLS.choose(&mut random).unwrap().to_vec();
+            }
+            let mut lines = vec![b"A title".to_vec(), ["id", "a"].join(separator).into()];
+            lines.extend(cells.chunks(NAMES.len()).map(|row| row.join(separator.as_bytes())));
+            lines.extend(vec![Vec::new(); random.random_range(0..2)]);
+            let text = lines.join(line_end.as_bytes());
+            std::fs::write(&file, &text).unwrap();
+
+            let mut sheet = Sheet::open(file.path()).unwrap();
+            let Ok(Some(())) = sheet.detect(|rows| (rows.get(1)? == &["id", "a"]).then_some(())) else {
+                continue;
+            };
+            sheet.skip(2);
+            let (block, positive) = (sheet.next_block().unwrap().unwrap(), (round % 4 == 0).then_some("1"));
+            let Some(quick) = by_columns(&block, &roles, positive) else {
+                assert!(odd > 0, "{}", text.escape_ascii());
+                continue;
+            };
+            let plain = by_rows(&block, "", &roles, positive).unwrap();
+            assert_eq!(format!("{quick:?}"), format!("{plain:?}"), "{}", text.escape_ascii());
+            compared += odd.min(1);
+        }
+        assert!(compared > 200, "only {compared} files with odd cells were read by columns");
+    }
 }

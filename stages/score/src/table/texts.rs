@@ -1,9 +1,7 @@
 //! A column of text in one allocation.
 
-use foldhash::fast::FixedState;
+use super::finder::{ABREAST, Finder};
 use rayon::prelude::*;
-use std::collections::HashMap;
-use std::hash::BuildHasher;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Texts {
@@ -12,6 +10,7 @@ pub struct Texts {
 }
 
 impl Texts {
+    #[inline]
     pub fn push(&mut self, text: &str) {
         self.joined.push_str(text);
         self.ends.push(self.joined.len());
@@ -23,10 +22,16 @@ impl Texts {
         self.ends.extend(other.ends.iter().map(|end| start + end));
     }
 
+    pub(super) fn reserve_times(&mut self, times: usize) {
+        self.joined.reserve(self.joined.len() * times);
+        self.ends.reserve(self.ends.len() * times);
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.ends.len()
     }
 
+    #[inline]
     pub(crate) fn get(&self, row: usize) -> &str {
         &self.joined[row.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[row]]
     }
@@ -41,19 +46,11 @@ impl Texts {
 
     /// The first row whose text stands in an earlier one, after that earlier row.
     pub(crate) fn repeated(&self) -> Option<(usize, usize)> {
-        // Sorting hashes stays in the cache, where a set of ten million texts would not.
-        let hash = |text: &str| FixedState::default().hash_one(text);
-        let mut hashes: Vec<u64> = self.par_iter().map(hash).collect();
-        hashes.par_sort_unstable();
-        let twice: Vec<u64> =
-            hashes.windows(2).filter(|pair| pair[0] == pair[1]).map(|pair| pair[0]).collect();
-        if twice.is_empty() {
+        // Most files number their rows, and then one pass is enough.
+        if self.iter().is_sorted_by(|a, b| (a.len(), a) < (b.len(), b)) {
             return None;
         }
-        let mut seen = HashMap::new();
-        let mut suspects =
-            self.iter().enumerate().filter(|(_, text)| twice.binary_search(&hash(text)).is_ok());
-        suspects.find_map(|(row, text)| seen.insert(text, row).map(|first| (first, row)))
+        Finder::of(self).err()
     }
 
     /// For each of these texts, its row in `other`, whose texts must be distinct.
@@ -61,27 +58,10 @@ impl Texts {
         if self == other {
             return (0..self.len() as u32).map(Some).collect();
         }
-        let by_hash = |texts: &Self| {
-            let hashed =
-                texts.par_iter().enumerate().map(|(row, t)| (FixedState::default().hash_one(t), row as u32));
-            let mut hashed: Vec<(u64, u32)> = hashed.collect();
-            hashed.par_sort_unstable_by_key(|&(hash, _)| hash);
-            hashed
-        };
-        let (ours, theirs) = (by_hash(self), by_hash(other));
-        let (mut rows, mut next) = (vec![None; self.len()], 0);
-        for (hash, row) in ours {
-            next += theirs[next..].iter().take_while(|other| other.0 < hash).count();
-            let mut alike = theirs[next..].iter().take_while(|other| other.0 == hash).map(|other| other.1);
-            rows[row as usize] = match alike.clone().count() {
-                0 | 1 => alike.next(),
-                _ => alike.find(|&there| other.get(there as usize) == self.get(row as usize)),
-            };
-        }
-        // Equal hashes are not yet equal texts.
-        rows.par_iter_mut().enumerate().for_each(|(row, found)| {
-            *found = found.filter(|&there| other.get(there as usize) == self.get(row));
-        });
+        let finder = Finder::of(other).expect("a table's ids are checked as it is read");
+        let mut rows = vec![None; self.len()];
+        let pieces = rows.par_chunks_mut(ABREAST).with_min_len(256).enumerate();
+        pieces.for_each(|(piece, rows)| finder.find(self, piece * ABREAST, rows));
         rows
     }
 }

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 
-const BATCH_ROWS: usize = 1 << 14;
+const BATCH_ROWS: usize = 1 << 12;
 
 /// One row in the making.
 pub struct Line {
@@ -17,8 +17,10 @@ pub struct Line {
 
 impl Line {
     /// Adds `text` as it is, quoted where it must be.
+    #[inline]
     pub fn exact(&mut self, text: &str) {
-        if text.bytes().any(|byte| byte == self.separator || matches!(byte, b'"' | b'\n' | b'\r')) {
+        let needs_quotes = |byte| byte == self.separator || byte <= b'"' && b"\"\n\r".contains(&byte);
+        if text.bytes().any(needs_quotes) {
             self.text.extend(format!("\"{}\"", text.replace('"', "\"\"")).bytes());
         } else {
             self.text.extend_from_slice(text.as_bytes());
@@ -27,10 +29,12 @@ impl Line {
     }
 
     /// Adds `text` so that no spreadsheet runs it.
+    #[inline]
     pub fn text(&mut self, text: &str) {
         self.exact(&cell::guard(text));
     }
 
+    #[inline]
     pub fn score(&mut self, value: f64) {
         cell::write_score(&mut self.text, value);
         self.text.push(self.separator);
@@ -69,6 +73,9 @@ pub fn rows(
             for row in *first..count.min(first + BATCH_ROWS) {
                 fill(row, &mut line);
                 line.end();
+                if row == *first {
+                    line.text.reserve(line.text.len().min(1 << 10) * BATCH_ROWS * 5 / 4);
+                }
             }
             line.text
         };

@@ -60,6 +60,7 @@ fn faults_name_the_file_and_line() {
         (b"id,score\ncaf\xe9,1\n", "b.csv:2: this is not UTF-8"),
         (b"id,label,score\nx,spoof,1\n", "`positive`"),
         (b"id,score,Score\nx,1,2\n", "two columns named"),
+        (b"note,note,id,ID,score\n,,x,y,1\n", "two columns named `ID`"),
         (b"x 1\ny 2\n", "give `columns`"),
         (b"id,score\n", "no rows"),
         (b"", "is empty"),
@@ -103,4 +104,17 @@ fn a_split_by_group_keeps_groups_whole() {
         &bench.error("score.split", json!({ "shares": { "fit": 0.5 } }), &[("table", &table)]),
         "sum to 0.5",
     );
+}
+
+#[test]
+fn a_file_of_many_blocks_keeps_its_order_and_names_its_first_fault() {
+    let mut rows: Vec<String> = (0..60_000).map(|row| format!("r{},{row}.5\n", row * 7 % 60_000)).collect();
+    let bench = Bench::new();
+    let file = bench.file("a.csv", format!("id,a\n{}", rows.concat()));
+    let out = bench.run("score.table", json!({}), &[("a", &file)]).unwrap();
+    assert!(text(out.join("table.csv")) == text(&file));
+
+    rows[30_000..].iter_mut().step_by(1_000).for_each(|row| row.insert(row.len() - 1, '?'));
+    let file = bench.file("a.csv", format!("id,a\n{}", rows.concat()));
+    assert_says(&bench.error("score.table", json!({}), &[("a", &file)]), "a.csv:30002: the score of `a`");
 }

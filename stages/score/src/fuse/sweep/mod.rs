@@ -182,11 +182,11 @@ impl Sweep {
                 .iter()
                 .map(|(&name, reference)| Ok((name, rule::ranks(reference, &scores(name)?))));
             let ranked = Ranked {
-                labels: part.of(table.labels()?),
+                labels: part.of(table.labels()?).into_owned(),
                 ranks: ranks.collect::<Result<_>>()?,
                 suppressors: suppressors
                     .iter()
-                    .map(|&name| Ok((name, scores(name)?)))
+                    .map(|&name| Ok((name, scores(name)?.into_owned())))
                     .collect::<Result<_>>()?,
             };
             Ok((test.split.as_str(), ranked))
