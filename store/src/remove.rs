@@ -25,7 +25,7 @@ fn remove_folder(path: &Path) -> io::Result<()> {
     let mut removal = Removal { top: top.as_fd(), moved: 0 };
     loop {
         let moved_before = removal.moved;
-        removal.empty(top.as_fd(), 0)?;
+        removal.empty(Dir::read_from(&top)?, 0)?;
         if removal.moved == moved_before {
             return fs::remove_dir(path);
         }
@@ -39,10 +39,10 @@ struct Removal<'a> {
 }
 
 impl Removal<'_> {
-    fn empty(&mut self, folder: BorrowedFd, depth: usize) -> Result<(), Errno> {
-        let entries: Vec<_> = Dir::read_from(folder)?.collect::<Result<_, _>>()?;
+    fn empty(&mut self, mut folder: Dir, depth: usize) -> Result<(), Errno> {
+        let entries: Vec<_> = folder.by_ref().collect::<Result<_, _>>()?;
         for entry in entries.iter().filter(|entry| entry.file_name() != c"." && entry.file_name() != c"..") {
-            match self.remove(folder, entry.file_name(), entry.file_type(), depth) {
+            match self.remove(folder.fd()?, entry.file_name(), entry.file_type(), depth) {
                 Ok(()) | Err(Errno::NOENT) => {}
                 Err(errno) => return Err(errno),
             }
@@ -74,8 +74,7 @@ impl Removal<'_> {
         if depth == DEEPEST {
             return self.move_to_top(parent, name);
         }
-        self.empty(folder.as_fd(), depth + 1)?;
-        drop(folder);
+        self.empty(Dir::new(folder)?, depth + 1)?;
         unlinkat(parent, name, AtFlags::REMOVEDIR)
     }
 

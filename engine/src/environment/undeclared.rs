@@ -95,7 +95,8 @@ impl Visible {
     /// command there as it is, or says why that would be wrong. `root` is the work folder; `bin` is a folder
     /// to make in it, which the task sees at `seen`.
     pub fn guard_uv(&self, root: &Path, bin: &Path, seen: &Path, variables: &mut Variables) -> Result<()> {
-        let Some((project, program)) = self.uv.as_ref().zip(tool::on_path(&["uv"])) else { return Ok(()) };
+        let Some(project) = &self.uv else { return Ok(()) };
+        let Some(program) = tool::on_path(&["uv"]) else { return Ok(()) };
         let inside = project.folder.strip_prefix(&self.project).unwrap_or(Path::new(""));
         // The copy among `files` is the one in the key, and the lock may have changed since that was read.
         let difference = match fs::read_to_string(root.join(inside).join("uv.lock")) {
