@@ -118,11 +118,13 @@ fn a_power_cut_at_any_step_loses_only_whole_results() {
 #[ignore = "needs root, to mount a small disk"]
 fn a_full_disk_exits_1_names_the_path_and_damages_nothing() {
     let script = "mkdir disk; mount -t tmpfs -o size=300k none disk; export PIPE_STORE=disk/store; pipe run p.toml; cp data.txt kept; \
-                  seq 200000 > data.txt; pipe run p.toml || echo exit $?; pipe fsck; cp kept data.txt; pipe verify";
+                  seq 200000 > data.txt; pipe run p.toml || echo exit $?; pipe fsck; cp kept data.txt; \
+                  pipe verify || echo; pipe run p.toml; pipe verify";
     Project::sealed()
         .sh(&format!("unshare -m bash -euc '{script}'"))
         .ok()
         .says("exit 1")
         .says("No space left")
-        .says("data.txt");
+        .says("data.txt")
+        .says("made no seal");
 }

@@ -15,13 +15,18 @@ use std::sync::Mutex;
 /// How much of a file is copied between two reports of progress.
 const PIECE: u64 = 32 << 20;
 
+/// Removes a file that could not be written whole. On a full disk, the rest of the run needs its room.
+fn discard_partial<T>(path: &Path, written: io::Result<T>) -> io::Result<T> {
+    written.inspect_err(|_| drop(fs::remove_file(path)))
+}
+
 impl Store {
     pub fn put(&self, kind: Kind, bytes: &[u8]) -> Result<Node> {
         let node = Node::of(kind, bytes);
         if self.lacks(&node)? {
             let path = self.temporary()?;
             let mut file = File::create_new(&path).at("write", &path)?;
-            file.write_all(bytes).at("write", &path)?;
+            discard_partial(&path, file.write_all(bytes)).at("write", &path)?;
             self.admit(node, &file, path)?;
         }
         Ok(node)
@@ -32,7 +37,8 @@ impl Store {
         let path = self.temporary()?;
         let mut file =
             File::options().read(true).write(true).create_new(true).open(&path).at("write", &path)?;
-        io::copy(&mut reader.take(node.size.saturating_add(1)), &mut file).at("write", &path)?;
+        let copied = io::copy(&mut reader.take(node.size.saturating_add(1)), &mut file);
+        discard_partial(&path, copied).at("write", &path)?;
         self.adopt_file(node, path, origin)
     }
 
@@ -150,7 +156,7 @@ impl Store {
                 }
             }
         };
-        copy().at("copy into the store", &found.path)?;
+        discard_partial(&path, copy()).at("copy into the store", &found.path)?;
         match self.adopt_file(&found.node, path, &found.path) {
             Err(Error::Damaged { path, .. }) => Err(changed(path)),
             other => other,

@@ -75,7 +75,7 @@ impl Project {
                 None => Box::new(Local::new(host, options.jobs)?),
             })
         });
-        let executor = executor.or_else(|error| recorder.mark_unsealed(&walk).and(Err(error)))?;
+        let executor = executor.inspect_err(|_| recorder.give_up(&walk))?;
         let driver = Driver {
             walk,
             queue: Queue::new(executor, store, observe).with_echo(options.echo),
@@ -116,7 +116,8 @@ struct Driver<'a> {
 impl Driver<'_> {
     fn run(mut self) -> Result<Rehearsal> {
         if let Err(error) = self.take_turns().and_then(|()| self.admit()) {
-            return self.recorder.mark_unsealed(&self.walk).and(Err(error));
+            self.recorder.give_up(&self.walk);
+            return Err(error);
         }
         while let Err(error) = self.work() {
             self.fail(error);

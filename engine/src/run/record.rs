@@ -50,8 +50,15 @@ impl Recorder {
         Ok(self.journal.reads(self.reads.drain(..))?)
     }
 
+    /// For a run that stops before any work. What stopped it is the error to report.
+    pub fn give_up(&self, walk: &Walk) {
+        if let Err(error) = self.mark_unsealed(walk) {
+            tracing::warn!("an older seal still counts as the latest: {error}");
+        }
+    }
+
     /// If the run lacks a seal that it needs, sees that no older one passes for its own.
-    pub fn mark_unsealed(&self, walk: &Walk) -> Result<()> {
+    fn mark_unsealed(&self, walk: &Walk) -> Result<()> {
         let (layout, made) = (&walk.plan.layout, walk.sealing.seals().len());
         if self.outputs.is_some() && made < needed_seals(walk) {
             let unsealed = Unsealed { pipeline: layout.pipeline.name.clone(), partly: false };
