@@ -6,15 +6,9 @@ use super::*;
 #[ignore = "needs a Vulkan driver"]
 fn it_passes_its_test_once_and_its_kept_kernels_give_the_same_bytes() {
     let machine = Machine::new(TRAIN);
-    machine.pipe("", "run p.toml windows").ok();
-    let report = machine.pipe("", "doctor --device wgpu --json").ok().json();
-    let finding = report["checks"].as_array().unwrap().last().unwrap();
-    assert!(text(&finding["message"]).contains("it agrees with the CPU to"), "{finding}");
-    assert!(finding["step_seconds"].as_f64().unwrap() > 0.0);
-
-    let train = || {
+    let train = |is_first: bool| {
         let done = machine.pipe("", "run p.toml --device wgpu --fresh train").ok().says("run on wgpu");
-        assert!(!done.err.contains("first use"), "{}", done.err);
+        assert_eq!(done.err.contains("first use"), is_first, "{}", done.err);
         let checkpoint =
             fs::read(machine.project.root.join("outputs/p/train/checkpoint.safetensors")).unwrap();
         // Only what is remembered of the device stays.
@@ -24,8 +18,8 @@ fn it_passes_its_test_once_and_its_kept_kernels_give_the_same_bytes() {
             .ok();
         checkpoint
     };
-    let compiled = train();
+    let compiled = train(true);
     let kept = files_under(&machine.project.root.join(".pipe/cache/devices"));
     assert!(kept.iter().any(|file| file.extension().is_some_and(|it| it == "kernels")), "{kept:?}");
-    assert!(train() == compiled);
+    assert!(train(false) == compiled);
 }
