@@ -4,7 +4,8 @@
 //! code for each back end, which is tested against the plain one. Tuned code gives the same bits at any
 //! thread count, since work is always cut, and partial sums always added, in one fixed way.
 //!
-//! Images and volumes alike are `[batch, channel, depth, height, width]`; an image has depth 1.
+//! On the CPU, images and volumes alike are `[batch, channel, depth, height, width]`; an image has depth 1.
+//! A GPU has its own layout, and no tape: see the module `gpu`.
 
 mod conv;
 mod cpu;
@@ -35,6 +36,10 @@ pub type Tracked<B, const D: usize> = Tensor<Autodiff<B>, D>;
 
 /// A back end that can run the scene model. What it does not tune falls to the plain version.
 pub trait Kernels: Backend {
+    /// How to open the GPU that runs the model in place of these operations, if there is one.
+    #[cfg(feature = "gpu")]
+    const CARD: Option<fn() -> gpu::Card> = None;
+
     /// A convolution 3 wide, padded with zeros, with no bias. `weight` is `[out, in, 1 or 3, 3, 3]`.
     fn conv(x: Tracked<Self, 5>, weight: Tracked<Self, 5>, how: Convolution<Self>) -> Tracked<Self, 5> {
         conv::plain(x, weight, how)

@@ -3,6 +3,7 @@
 use crate::{Camera, Config};
 use glam::{Mat3A, Vec2, Vec3, Vec3A};
 use rayon::prelude::*;
+use std::sync::OnceLock;
 
 /// How many views the model is given.
 pub const CONTEXT: usize = 4;
@@ -18,9 +19,17 @@ pub struct Photo<'a> {
     pub rgb: &'a [[u8; 3]],
 }
 
-/// All that the model takes of a window. Grids are `[channel, z, y, x]`.
+/// All that the model takes of a window. The host works out its grids when they are first asked for. A GPU
+/// works out its own.
 pub struct Evidence {
+    pub(crate) config: Config,
     pub(crate) size: [usize; 2],
+    photos: [(Camera, Vec<[u8; 3]>); CONTEXT],
+    survey: OnceLock<Survey>,
+}
+
+/// Grids are `[channel, z, y, x]`.
+pub(crate) struct Survey {
     /// `[view, 3, y, x]`.
     pub(crate) images: Vec<f32>,
     /// As [`pipe_kernels::Lookup`].
@@ -162,9 +171,8 @@ fn survey<const N: usize>(
     grid
 }
 
-impl Evidence {
-    /// `size` is the photos' height and width, each at least 8.
-    pub fn gather(config: &Config, photos: &[Photo; CONTEXT], size: [usize; 2]) -> Self {
+impl Survey {
+    fn new(config: &Config, photos: &[Photo; CONTEXT], size: [usize; 2]) -> Self {
         let view = |Photo { camera, rgb }: &Photo| View {
             position: camera.position.into(),
             inward: camera.rotation.transpose().into(),
@@ -216,7 +224,6 @@ impl Evidence {
             images.extend(photo.rgb.iter().map(|pixel| f32::from(pixel[channel]) / 255.0));
         }
         Self {
-            size,
             images,
             lookup: lookup.collect(),
             base: constants.split_off(CONSTANTS * voxels),
@@ -224,18 +231,39 @@ impl Evidence {
             typed,
         }
     }
+}
+
+impl Evidence {
+    /// `size` is the photos' height and width, each at least 8.
+    pub fn gather(config: &Config, photos: &[Photo; CONTEXT], size: [usize; 2]) -> Self {
+        let photos = photos.each_ref().map(|photo| (photo.camera, photo.rgb.to_vec()));
+        Self { config: config.clone(), size, photos, survey: OnceLock::new() }
+    }
+
+    pub(crate) fn photos(&self) -> [Photo<'_>; CONTEXT] {
+        self.photos.each_ref().map(|(camera, rgb)| Photo { camera: *camera, rgb })
+    }
+
+    /// Not for a task of rayon's to call first, since one that it stole meanwhile could wait for it.
+    pub(crate) fn survey(&self) -> &Survey {
+        self.survey.get_or_init(|| Survey::new(&self.config, &self.photos(), self.size))
+    }
+
+    #[cfg(all(test, feature = "wgpu"))]
+    pub(crate) fn is_surveyed(&self) -> bool {
+        self.survey.get().is_some()
+    }
 
     /// From 0 to 1, on the model's grid. No part of it is learned.
     pub fn confidence(&self) -> &[f32] {
-        let voxels = self.base.len() / 3;
-        &self.constants[(2 * DESCRIBED + 1) * voxels..][..voxels]
+        let voxels: usize = self.config.grid.iter().product();
+        &self.survey().constants[(2 * DESCRIBED + 1) * voxels..][..voxels]
     }
 
-    /// The memory that it holds.
+    /// Works out its grids, and gives the memory that it then holds.
     pub fn bytes(&self) -> usize {
-        [&self.images, &self.lookup, &self.constants, &self.base, &self.typed]
-            .iter()
-            .map(|part| 4 * part.len())
-            .sum()
+        let Survey { images, lookup, constants, base, typed } = self.survey();
+        let grids: usize = [images, lookup, constants, base, typed].iter().map(|part| 4 * part.len()).sum();
+        grids + CONTEXT * 3 * self.size[0] * self.size[1]
     }
 }

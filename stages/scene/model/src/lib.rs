@@ -5,6 +5,8 @@
 mod config;
 mod device;
 mod evidence;
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+mod gpu;
 mod loss;
 mod network;
 mod rays;

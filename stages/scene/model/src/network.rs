@@ -97,7 +97,7 @@ impl<'a, B: Kernels> Network<'a, B> {
     }
 
     pub fn forward(&self, evidence: &Evidence, device: &B::Device) -> State<B> {
-        let (config, [height, width]) = (self.config, evidence.size);
+        let (config, [height, width], survey) = (self.config, evidence.size, evidence.survey());
         let ([d, h, w], [d2, h2, w2], e) = (config.grid, config.colour_grid(), config.encoder_channels);
         let (voxels, typed_voxels) = (d * h * w, d2 * h2 * w2);
         let strided = |stride| Convolution { constant: None, stride, bf16: self.bf16 };
@@ -110,7 +110,7 @@ impl<'a, B: Kernels> Network<'a, B> {
 
         let fine = self.tower(
             ("fine", 2),
-            upload(&evidence.images, [CONTEXT, 3, 1, height, width], device),
+            upload(&survey.images, [CONTEXT, 3, 1, height, width], device),
             strided(2),
             same,
         );
@@ -122,13 +122,8 @@ impl<'a, B: Kernels> Network<'a, B> {
             strided(1),
             same,
         );
-        let moments = B::lift(maps, upload(&evidence.lookup, [CONTEXT, voxels, 3], device)).reshape([
-            1,
-            2 * e,
-            d,
-            h,
-            w,
-        ]);
+        let moments =
+            B::lift(maps, upload(&survey.lookup, [CONTEXT, voxels, 3], device)).reshape([1, 2 * e, d, h, w]);
         // A checkpoint has the means of the features and the constants, then their variances.
         let learned_first = |weight: Tracked<B, 5>| {
             let runs = [(0, e), (e + DESCRIBED, e), (e, DESCRIBED), (2 * e + DESCRIBED, DESCRIBED + 3)];
@@ -137,7 +132,7 @@ impl<'a, B: Kernels> Network<'a, B> {
         let hidden = self.tower(
             ("volume", config.volume_blocks),
             moments,
-            with(&evidence.constants, config.grid),
+            with(&survey.constants, config.grid),
             learned_first,
         );
         let residual = B::squash(self.mix("head", hidden.clone()).reshape([4, d, h, w]), Curve::Tanh) * 4.0;
@@ -145,7 +140,7 @@ impl<'a, B: Kernels> Network<'a, B> {
         let appearance = self.tower(
             ("appearance", config.appearance_blocks),
             upsampled,
-            with(&evidence.typed, config.colour_grid()),
+            with(&survey.typed, config.colour_grid()),
             same,
         );
         let typed = B::squash(self.mix("appearance_head", appearance).reshape([3, d2, h2, w2]), Curve::Tanh);
@@ -162,12 +157,11 @@ impl<'a, B: Kernels> Network<'a, B> {
             Tensor::from_data(TensorData::new(values, [channels, d, h, w]), device)
         };
         let sure = |copies, map: Map| grid(evidence.confidence(), copies, config.grid, map);
-        let typed_sure = |map: Map| {
-            grid(&evidence.typed[3 * typed_voxels..][..typed_voxels], 3, config.colour_grid(), map)
-        };
+        let typed_sure =
+            |map: Map| grid(&survey.typed[3 * typed_voxels..][..typed_voxels], 3, config.colour_grid(), map);
         let (density, base) = (
             residual.clone().narrow(0, 0, 1),
-            grid(&evidence.typed[..3 * typed_voxels], 1, config.colour_grid(), &logit),
+            grid(&survey.typed[..3 * typed_voxels], 1, config.colour_grid(), &logit),
         );
         State {
             density_logit: sure(1, &|c| 4.0 * c - 2.0) + sure(1, &|c| 1.0 - closed * c) * density.clone(),

@@ -12,6 +12,13 @@ pub struct Camera {
     pub position: Vec3,
 }
 
+impl Camera {
+    /// From a pixel to its direction in the window's frame.
+    pub(crate) fn unproject(&self) -> Mat3 {
+        self.rotation * self.intrinsics.inverse()
+    }
+}
+
 /// What is known of a view that is to be predicted. Each slice goes row by row.
 pub struct Truth<'a> {
     pub camera: Camera,
@@ -63,8 +70,7 @@ impl Config {
 impl Truth<'_> {
     /// Gives each pixel's target, by its number.
     pub fn targets(&self, config: &Config) -> impl Fn(usize) -> Target + Sync {
-        let ([height, width], unproject) =
-            (self.size, self.camera.rotation * self.camera.intrinsics.inverse());
+        let ([height, width], unproject) = (self.size, self.camera.unproject());
         let direction = move |pixel: usize| {
             (unproject * Vec3::new((pixel % width) as f32, (pixel / width) as f32, 1.0)).normalize()
         };

@@ -2,11 +2,12 @@
 
 use crate::loss::loss;
 use crate::network::{Network, geometry, logit, mean, render, upload};
-use crate::{Config, Evidence, Optimiser, Ray, Target, Weights};
+use crate::{Config, Evidence, Optimiser, Ray, Target, Truth, Weights};
 use anyhow::{Result, anyhow};
 use burn::tensor::Tensor;
 use glam::Vec3;
 use pipe_kernels::Kernels;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 /// What convolutions compute in. Weights, evidence and the renderer are always f32.
@@ -62,6 +63,25 @@ pub trait Session {
     /// Adds the loss's gradient to the sum for the next update, and the loss to those not yet read.
     fn accumulate(&mut self, evidence: &Evidence, targets: &[Target], samples: usize);
 
+    /// As [`Session::accumulate`], for pixels of `views`, which all have one size. `chosen` numbers them by view
+    /// and then row by row; with none, all are taken. A GPU works out their targets itself.
+    fn accumulate_views(
+        &mut self,
+        evidence: &Evidence,
+        views: &[Truth],
+        chosen: Option<&[u32]>,
+        samples: usize,
+    ) {
+        let pixels = views.first().map_or(0, |view| view.depth.len());
+        let views: Vec<_> = views.iter().map(|view| view.targets(&evidence.config)).collect();
+        let target = |index: usize| views[index / pixels](index % pixels);
+        let targets: Vec<Target> = match chosen {
+            Some(chosen) => chosen.iter().map(|&index| target(index as usize)).collect(),
+            None => (0..views.len() * pixels).into_par_iter().map(target).collect(),
+        };
+        self.accumulate(evidence, &targets, samples);
+    }
+
     /// That sum, laid out as the weights are.
     fn gradient(&self) -> Result<Vec<f32>>;
 
@@ -72,6 +92,63 @@ pub trait Session {
     fn losses(&mut self) -> Result<Vec<f32>>;
 
     fn state(&self) -> Result<(Vec<f32>, Optimiser)>;
+}
+
+impl Session for Box<dyn Session> {
+    fn predict(&self, evidence: &Evidence) -> Result<Fields> {
+        (**self).predict(evidence)
+    }
+
+    fn render(
+        &self,
+        density: &[f32],
+        colour: &[f32],
+        size: [usize; 3],
+        rays: &[Ray],
+        samples: usize,
+    ) -> Result<Vec<Pixel>> {
+        (**self).render(density, colour, size, rays, samples)
+    }
+
+    fn render_gradients(
+        &self,
+        fields: &Fields,
+        rays: &[Ray],
+        samples: usize,
+        cotangent: &[Pixel],
+    ) -> Result<[Vec<f32>; 2]> {
+        (**self).render_gradients(fields, rays, samples, cotangent)
+    }
+
+    fn accumulate(&mut self, evidence: &Evidence, targets: &[Target], samples: usize) {
+        (**self).accumulate(evidence, targets, samples);
+    }
+
+    fn accumulate_views(
+        &mut self,
+        evidence: &Evidence,
+        views: &[Truth],
+        chosen: Option<&[u32]>,
+        samples: usize,
+    ) {
+        (**self).accumulate_views(evidence, views, chosen, samples);
+    }
+
+    fn gradient(&self) -> Result<Vec<f32>> {
+        (**self).gradient()
+    }
+
+    fn update(&mut self, rate: f64, weight_decay: f64) {
+        (**self).update(rate, weight_decay);
+    }
+
+    fn losses(&mut self) -> Result<Vec<f32>> {
+        (**self).losses()
+    }
+
+    fn state(&self) -> Result<(Vec<f32>, Optimiser)> {
+        (**self).state()
+    }
 }
 
 pub(crate) struct OnDevice<B: Kernels> {
@@ -92,7 +169,23 @@ fn download<B: burn::prelude::Backend, const D: usize>(tensor: Tensor<B, D>) -> 
 }
 
 impl<B: Kernels> OnDevice<B> {
-    pub fn new(device: B::Device, weights: &Weights, optimiser: Option<&Optimiser>, bf16: bool) -> Self {
+    /// A back end that has a card gets a session on that.
+    #[allow(clippy::new_ret_no_self)]
+    pub fn new(
+        device: B::Device,
+        weights: &Weights,
+        optimiser: Option<&Optimiser>,
+        bf16: bool,
+    ) -> Box<dyn Session> {
+        #[cfg(any(feature = "cuda", feature = "wgpu"))]
+        if const { B::CARD.is_some() } {
+            let open = B::CARD.expect("it has one");
+            return Box::new(crate::gpu::OnCard::new(open(), weights, optimiser, bf16));
+        }
+        Box::new(Self::on_tape(device, weights, optimiser, bf16))
+    }
+
+    fn on_tape(device: B::Device, weights: &Weights, optimiser: Option<&Optimiser>, bf16: bool) -> Self {
         let flat = |values: &[f32]| upload::<B, 1>(values, [values.len()], &device);
         let values = flat(&weights.values);
         let moments = optimiser.map_or_else(
@@ -123,7 +216,7 @@ impl<B: Kernels> Session for OnDevice<B> {
             Network::new(&self.config, &self.values, false, self.bf16).forward(evidence, &self.device);
         let native = download(state.native_shift)?
             .into_iter()
-            .zip(&evidence.base)
+            .zip(&evidence.survey().base)
             .map(|(shift, base)| 1.0 / (1.0 + (-logit(*base) - shift).exp()));
         Ok(Fields {
             density_logit: download(state.density_logit)?,

@@ -1,7 +1,7 @@
 //! Trying a device on a made-up scene: whether it computes what the CPU does, and how fast.
 
 use crate::{CONTEXT, Camera, Config, Evidence, Fields, Optimiser, Photo, Pixel, Precision, Ray};
-use crate::{Target, Truth, Weights, open};
+use crate::{Session, Target, Truth, Weights, open};
 use anyhow::{Result, ensure};
 use glam::{Mat3, Vec3};
 use pipe_builtin::Backend;
@@ -67,11 +67,15 @@ impl Wall {
         Evidence::gather(config, &std::array::from_fn(photo), self.size)
     }
 
+    fn truth(&self) -> Truth<'_> {
+        let View { camera, rgb, depth } = &self.views[CONTEXT];
+        Truth { camera: *camera, size: self.size, rgb, depth, normal: None, hits: None }
+    }
+
     /// `count` pixels, spread over the last view.
     fn targets(&self, config: &Config, count: usize) -> Vec<Target> {
-        let View { camera, rgb, depth } = &self.views[CONTEXT];
-        let truth = Truth { camera: *camera, size: self.size, rgb, depth, normal: None, hits: None };
-        (0..count).map(|index| index * rgb.len() / count).map(truth.targets(config)).collect()
+        let truth = self.truth();
+        (0..count).map(|index| index * truth.rgb.len() / count).map(truth.targets(config)).collect()
     }
 }
 
@@ -80,6 +84,10 @@ type Results = Vec<(String, Vec<f32>)>;
 
 /// Uses all that a session can do.
 fn exercise(backend: Backend, precision: Precision) -> Result<Results> {
+    exercise_with(|weights, optimiser| open(backend, weights, Some(optimiser), precision))
+}
+
+fn exercise_with(open: impl Fn(&Weights, &Optimiser) -> Result<Box<dyn Session>>) -> Result<Results> {
     const SAMPLES: usize = 19;
     let mut random = ChaCha8Rng::seed_from_u64(17);
     let mut noise = |scale: f32| scale * (2.0 * random.random::<f32>() - 1.0);
@@ -89,13 +97,12 @@ fn exercise(backend: Backend, precision: Precision) -> Result<Results> {
     // From fresh moments an update is the gradient's sign, which rounding can flip.
     let count = weights.values.len();
     let optimiser = Optimiser { updates: 9, first: vec![0.0; count], second: vec![1e-4; count] };
-    let mut session = open(backend, &weights, Some(&optimiser), precision)?;
+    let mut session = open(&weights, &optimiser)?;
 
     let wall = Wall::new([20, 28]);
     let (evidence, targets) = (wall.evidence(&CONFIG), wall.targets(&CONFIG, 301));
-    for _ in 0..2 {
-        session.accumulate(&evidence, &targets, SAMPLES);
-    }
+    session.accumulate(&evidence, &targets, SAMPLES);
+    session.accumulate_views(&evidence, &[wall.truth()], None, SAMPLES);
     let Fields { density_logit, colour, native_colour } = session.predict(&evidence)?;
     let mut results: Results = vec![
         ("the density".into(), density_logit.clone()),
@@ -196,6 +203,29 @@ pub fn time_step(backend: Backend) -> Result<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// Software Vulkan has no tensor cores, but it can run the same kernels with plain multiplies.
+    #[cfg(feature = "wgpu")]
+    #[test]
+    #[ignore = "needs a Vulkan driver"]
+    fn on_vulkan_bf16_passes_with_room_to_spare_and_repeats() {
+        use pipe_kernels::gpu::{Card, WgpuRuntime, find_vulkan};
+        find_vulkan().unwrap();
+        let narrow = || {
+            exercise_with(|weights, optimiser| {
+                Ok(Box::new(crate::gpu::OnCard::new(
+                    Card::open::<WgpuRuntime>(),
+                    weights,
+                    Some(optimiser),
+                    true,
+                )))
+            })
+        };
+        let (found, expected) = (narrow().unwrap(), exercise(Backend::Cpu, Precision::F32).unwrap());
+        let error = compare(&found, &expected, "bf16", BF16_TOLERANCE * 2.0 / 3.0).unwrap();
+        assert!(error > F32_TOLERANCE, "nothing was rounded");
+        assert!(found == narrow().unwrap(), "two runs differ");
+    }
 
     #[test]
     fn a_fault_in_any_array_fails_the_test_and_is_named() {

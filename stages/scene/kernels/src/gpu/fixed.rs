@@ -7,32 +7,27 @@
 //! No thread branches round an addition, since lavapipe then loses the work of its whole cube. The last cube's
 //! spare threads repeat the last thread's work with a cotangent of zero.
 
-use super::fold::{self, Term};
-use super::{CUBE, Dense};
-use burn::tensor::{DType, Shape};
-use burn_cubecl::CubeRuntime;
+use super::Arg::{Index, Read, Write};
+use super::quad::{Pair, Quad, quad, store, total};
+use super::sum::{self, Term};
+use super::{Buffer, Card, Format, Threads};
 use cubecl::prelude::*;
 
 pub(crate) const HEADROOM: f32 = 1_048_576.0;
 const UNITS: f32 = 4_398_046_511_104.0;
+const NOT_A_NUMBER: u32 = f32::NAN.to_bits();
 
 /// Units for each 1 of gradient.
 #[cube]
-pub(crate) fn scale(magnitude: &Array<f32>) -> f32 {
-    UNITS / magnitude[0].max(1e-24)
+pub(crate) fn scale(magnitude: &Array<Quad>) -> f32 {
+    UNITS / total(magnitude[0]).max(1e-24)
 }
 
-/// This thread's share of the cotangent at `index`: none, for a spare thread.
+/// Notes a fault unless this thread kept within what it was allowed to add. All write the same word.
 #[cube]
-pub(crate) fn cotangent(grad: &Array<f32>, index: usize, faults: &Array<f32>) -> f32 {
-    select(ABSOLUTE_POS < faults.len(), grad[index], 0.0)
-}
-
-/// Notes whether this thread kept within what it was allowed to add.
-#[cube]
-pub(crate) fn account(faults: &mut Array<f32>, allowed: f32) {
-    if ABSOLUTE_POS < faults.len() {
-        faults[ABSOLUTE_POS] = select(allowed >= 0.0, 0.0, 1.0);
+pub(crate) fn account(fault: &mut Array<u32>, allowed: f32) {
+    if select(allowed >= 0.0, 0u32, 1u32) == 1 {
+        fault[0] = NOT_A_NUMBER;
     }
 }
 
@@ -41,57 +36,49 @@ pub(crate) fn add(sums: &mut Array<Atomic<i64>>, index: usize, units: f32) {
     sums[index].fetch_add(i64::cast_from(units));
 }
 
-#[cube(launch)]
-pub(crate) fn settle(
+#[cube]
+fn settle(
     sums: &Array<i64>,
-    magnitude: &Array<f32>,
-    faults: &Array<f32>,
-    gradient: &mut Array<f32>,
+    magnitude: &Array<Quad>,
+    fault: &Array<f32>,
+    gradient: &mut Array<Pair>,
     first: u32,
-    poison: f32,
+    #[comptime] format: Format,
 ) {
-    if ABSOLUTE_POS < gradient.len() {
-        let value = f32::cast_from(sums[first as usize + ABSOLUTE_POS]) / scale(magnitude);
-        gradient[ABSOLUTE_POS] = select(faults[0] == 0.0, value, poison);
+    if ABSOLUTE_POS < gradient.len() / comptime!(format.bytes() / 2) {
+        let slot = first as usize + 4 * ABSOLUTE_POS;
+        let units = quad(
+            f32::cast_from(sums[slot]),
+            f32::cast_from(sums[slot + 1]),
+            f32::cast_from(sums[slot + 2]),
+            f32::cast_from(sums[slot + 3]),
+        );
+        store(gradient, ABSOLUTE_POS, units / Quad::new(scale(magnitude)) + Quad::new(fault[0]), format);
     }
 }
 
-pub(crate) struct Sums<R: CubeRuntime> {
-    pub slots: Dense<R>,
-    pub magnitude: Dense<R>,
-    /// 1 or 0 from each thread.
-    pub faults: Dense<R>,
+pub(crate) struct Sums {
+    pub slots: Buffer,
+    pub magnitude: Buffer,
+    /// 0, or NaN after a fault.
+    pub fault: Buffer,
 }
 
-impl<R: CubeRuntime> Sums<R> {
-    pub fn new(cotangent: &Dense<R>, slots: usize, threads: usize) -> Self {
+impl Sums {
+    pub fn new(card: &Card, cotangent: &Buffer, format: Format, slots: usize) -> Self {
         Self {
-            slots: Dense(burn_cubecl::ops::numeric::zeros(
-                cotangent.0.device.clone(),
-                [slots].into(),
-                DType::I64,
-            )),
-            magnitude: fold::rows(Term::Magnitude, cotangent, cotangent, 1),
-            faults: cotangent.blank([threads]),
+            slots: card.zeros(8 * slots),
+            magnitude: sum::measure(card, Term::Magnitude, cotangent, format),
+            fault: card.zeros(4),
         }
     }
 
-    /// The sums from the slot `first` on, as floats.
-    pub fn settle(&self, first: usize, shape: impl Into<Shape>) -> Dense<R> {
-        let (gradient, faults) =
-            (self.slots.blank(shape), fold::rows(Term::Value, &self.faults, &self.faults, 1));
-        let [a, b, c, d] = [&self.slots, &self.magnitude, &faults, &gradient].map(Dense::arg);
-        settle::launch(
-            &gradient.0.client,
-            gradient.cubes(gradient.len()),
-            CUBE,
-            a,
-            b,
-            c,
-            d,
-            first as u32,
-            f32::NAN,
-        );
+    /// `count` sums from the slot `first` on, as floats.
+    pub fn settle(&self, card: &Card, first: usize, count: usize, format: Format) -> Buffer {
+        let gradient = card.blank(count * format.bytes());
+        let args =
+            [Read(&self.slots), Read(&self.magnitude), Read(&self.fault), Write(&gradient), Index(first)];
+        card.launch(settle::expand, Threads::each(count / 4), &args, format);
         gradient
     }
 }

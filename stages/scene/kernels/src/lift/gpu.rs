@@ -1,137 +1,135 @@
-//! On a GPU, a thread owns one channel of one voxel. The maps' gradient adds in fixed point.
+//! On a GPU, a thread owns four channels of one voxel. In the backward pass it owns one, so that neighbouring
+//! threads add to neighbouring sums. The maps' gradient adds in fixed point.
+//!
+//! A lookup is `[voxel, view]`, of quads: across, down, the weight, and nothing.
 
-use super::Lookup;
-use crate::Tracked;
+use crate::gpu::Arg::{Read, Write};
 use crate::gpu::fixed::{self, HEADROOM, Sums};
-use crate::gpu::{CUBE, Dense, Gpu};
-use crate::tape::{raw, record};
-use burn_cubecl::CubeRuntime;
+use crate::gpu::quad::{Pair, Quad, load, load_one, pick, store, times, zero};
+use crate::gpu::volume::{row_at, row_of_voxel};
+use crate::gpu::{Buffer, Card, Shape, Threads, Volume};
 use cubecl::prelude::*;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Sizes {
-    pub views: usize,
-    pub channels: usize,
-    pub height: usize,
-    pub width: usize,
-    pub voxels: usize,
+/// Writes the means, and then the variances, to the first channels of `grid`.
+pub fn forward(card: &Card, maps: &Volume, lookup: &Buffer, grid: &Volume) {
+    let threads = Threads::each(grid.shape.voxels() * maps.shape.channels / 4);
+    let args = [Read(&maps.buffer), Read(lookup), Write(&grid.buffer)];
+    card.launch(gather::expand, threads, &args, [maps.shape, grid.shape]);
 }
 
-/// This thread's channel and voxel, as an index.
-#[cube]
-fn own(#[comptime] size: Sizes) -> usize {
-    ABSOLUTE_POS.min(comptime!(size.channels * size.voxels - 1))
+pub fn backward(card: &Card, maps: &Volume, lookup: &Buffer, grad: &Volume) -> Volume {
+    let (shape, slots) = (maps.shape, maps.shape.rows() * maps.shape.width);
+    let sums = Sums::new(card, &grad.buffer, grad.shape.format, slots);
+    let args = [
+        Read(&maps.buffer),
+        Read(lookup),
+        Read(&grad.buffer),
+        Read(&sums.magnitude),
+        Write(&sums.slots),
+        Write(&sums.fault),
+    ];
+    card.launch(
+        scatter::expand,
+        Threads::each(grad.shape.voxels() * shape.channels),
+        &args,
+        [shape, grad.shape],
+    );
+    Volume { shape, buffer: sums.settle(card, 0, slots, shape.format) }
 }
 
-/// The index in the maps of one of the four pixels around this thread's voxel, and its share.
+/// The row of one of the four pixels around a place, and its share. One past the edge is padding, and has none.
 #[cube]
-fn corner(
-    lookup: &Array<f32>,
-    view: usize,
-    #[comptime] which: usize,
-    #[comptime] size: Sizes,
-) -> (usize, f32) {
-    let entry = 3 * (view * size.voxels + own(size) % size.voxels);
-    let (right, bottom) = (comptime!((size.width - 1) as f32), comptime!((size.height - 1) as f32));
-    let (x, y) = (lookup[entry] * right, lookup[entry + 1] * bottom);
-    let (column, row) =
+fn corner(sight: Quad, view: usize, #[comptime] which: usize, #[comptime] maps: Shape) -> (usize, f32) {
+    let x = sight[0] * comptime!((maps.size[2] - 1) as f32);
+    let y = sight[1] * comptime!((maps.size[1] - 1) as f32);
+    let (column, line) =
         (x.floor() + comptime!((which % 2) as f32), y.floor() + comptime!((which / 2) as f32));
-    let map = view * size.channels + own(size) / size.voxels;
-    let index = (map * size.height + usize::cast_from(row.min(bottom))) * size.width
-        + usize::cast_from(column.min(right));
-    (index, (1.0 - (x - column).abs()) * (1.0 - (y - row).abs()))
+    let row = row_at(view, usize::cast_from(line), usize::cast_from(column), maps);
+    (row, (1.0 - (x - column).abs()) * (1.0 - (y - line).abs()))
 }
 
+/// Fills `features` with each view's at a voxel, and gives their mean.
 #[cube]
-fn feature(maps: &Array<f32>, lookup: &Array<f32>, view: usize, #[comptime] size: Sizes) -> f32 {
-    let mut sum = 0.0f32;
+fn look(
+    maps: &Array<Pair>,
+    lookup: &Array<Quad>,
+    voxel: usize,
+    own: usize,
+    features: &mut Array<Quad>,
+    #[comptime] shape: Shape,
+) -> Quad {
+    let mut mean = zero();
     #[unroll]
-    for which in 0..4usize {
-        let (index, share) = corner(lookup, view, which, size);
-        sum += maps[index] * share;
+    for view in 0..shape.items {
+        let sight = lookup[voxel * shape.items + view];
+        let mut feature = zero();
+        #[unroll]
+        for which in 0..4usize {
+            let (row, share) = corner(sight, view, which, shape);
+            feature += times(load(maps, row * comptime!(shape.quads()) + own, shape.format), share);
+        }
+        features[view] = feature;
+        mean += times(feature, sight[2]);
     }
-    sum
+    mean
 }
 
 #[cube]
-fn weight(lookup: &Array<f32>, view: usize, #[comptime] size: Sizes) -> f32 {
-    lookup[3 * (view * size.voxels + own(size) % size.voxels) + 2]
-}
-
-#[cube(launch)]
-pub(crate) fn gather(
-    maps: &Array<f32>,
-    lookup: &Array<f32>,
-    moments: &mut Array<f32>,
-    #[comptime] size: Sizes,
+fn gather(
+    maps: &Array<Pair>,
+    lookup: &Array<Quad>,
+    moments: &mut Array<Pair>,
+    #[comptime] shapes: [Shape; 2],
 ) {
-    let half = comptime!(size.channels * size.voxels);
-    if ABSOLUTE_POS < half {
-        let mut mean = 0.0f32;
-        for view in 0..size.views {
-            mean += weight(lookup, view, size) * feature(maps, lookup, view, size);
+    let (shape, grid) = (comptime!(shapes[0]), comptime!(shapes[1]));
+    let live = comptime!(shape.channels / 4);
+    if ABSOLUTE_POS < comptime!(grid.voxels() * live) {
+        let (voxel, own) = (ABSOLUTE_POS / live, ABSOLUTE_POS % live);
+        let mut features = Array::<Quad>::new(shape.items);
+        let mean = look(maps, lookup, voxel, own, &mut features, shape);
+        let mut variance = zero();
+        #[unroll]
+        for view in 0..shape.items {
+            let (sight, apart) = (lookup[voxel * shape.items + view], features[view] - mean);
+            variance += times(apart * apart, sight[2]);
         }
-        let mut variance = 0.0f32;
-        for view in 0..size.views {
-            let apart = feature(maps, lookup, view, size) - mean;
-            variance += weight(lookup, view, size) * apart * apart;
-        }
-        moments[ABSOLUTE_POS] = mean;
-        moments[half + ABSOLUTE_POS] = variance;
+        let index = row_of_voxel(voxel, grid) * comptime!(grid.quads()) + own;
+        store(moments, index, mean, grid.format);
+        store(moments, index + live, variance, grid.format);
     }
 }
 
-#[cube(launch)]
-#[allow(clippy::too_many_arguments)]
-pub(crate) fn scatter(
-    maps: &Array<f32>,
-    lookup: &Array<f32>,
-    moments: &Array<f32>,
-    grad: &Array<f32>,
-    magnitude: &Array<f32>,
+#[cube]
+fn scatter(
+    maps: &Array<Pair>,
+    lookup: &Array<Quad>,
+    grad: &Array<Pair>,
+    magnitude: &Array<Quad>,
     sums: &mut Array<Atomic<i64>>,
-    faults: &mut Array<f32>,
-    #[comptime] size: Sizes,
+    fault: &mut Array<u32>,
+    #[comptime] shapes: [Shape; 2],
 ) {
-    let half = comptime!(size.channels * size.voxels);
-    let of_mean = fixed::cotangent(grad, own(size), faults);
-    let of_variance = fixed::cotangent(grad, half + own(size), faults);
+    let (shape, grid) = (comptime!(shapes[0]), comptime!(shapes[1]));
+    let own = ABSOLUTE_POS.min(comptime!(grid.voxels() * shape.channels - 1));
+    let (voxel, channel) = (own / shape.channels, own % shape.channels);
+    let index = row_of_voxel(voxel, grid) * grid.width + channel;
+    let of_mean = select(own == ABSOLUTE_POS, load_one(grad, index, grid.format), 0.0);
+    let of_variance = select(own == ABSOLUTE_POS, load_one(grad, index + shape.channels, grid.format), 0.0);
+    let mut features = Array::<Quad>::new(shape.items);
+    let mean = look(maps, lookup, voxel, channel / 4, &mut features, shape);
     let scale = fixed::scale(magnitude);
     let mut allowed = HEADROOM * (of_mean.abs() + of_variance.abs());
-    for view in 0..size.views {
-        let apart = feature(maps, lookup, view, size) - moments[own(size)];
-        let value = weight(lookup, view, size) * (of_mean + 2.0 * of_variance * apart);
+    #[unroll]
+    for view in 0..shape.items {
+        let sight = lookup[voxel * shape.items + view];
+        let value = sight[2] * (of_mean + 2.0 * of_variance * pick(features[view] - mean, channel % 4));
         allowed -= value.abs();
         let units = select(allowed >= 0.0, value * scale, 0.0);
         #[unroll]
         for which in 0..4usize {
-            let (index, share) = corner(lookup, view, which, size);
-            fixed::add(sums, index, units * share);
+            let (row, share) = corner(sight, view, which, shape);
+            fixed::add(sums, row * shape.width + channel, units * share);
         }
     }
-    fixed::account(faults, allowed);
-}
-
-pub(crate) fn lift<R: CubeRuntime>(maps: Tracked<Gpu<R>, 5>, lookup: Lookup<Gpu<R>>) -> Tracked<Gpu<R>, 2> {
-    let (shape @ [views, channels, _, height, width], voxels) = (maps.dims(), lookup.dims()[1]);
-    let (size, given) = (Sizes { views, channels, height, width, voxels }, raw(maps));
-    let (maps, lookup) = (Dense::of(given.primitive.clone()), Dense::from(lookup));
-    let moments = maps.blank([2 * channels, voxels]);
-    gather::launch(
-        &maps.0.client,
-        maps.cubes(channels * voxels),
-        CUBE,
-        maps.arg(),
-        lookup.arg(),
-        moments.arg(),
-        size,
-    );
-    record([given], moments.0.clone(), move |grad, _| {
-        let grad = Dense::of(grad);
-        let (sums, cubes) = (Sums::new(&grad, maps.len(), channels * voxels), maps.cubes(channels * voxels));
-        let [a, b, c, d, e, f, g] =
-            [&maps, &lookup, &moments, &grad, &sums.magnitude, &sums.slots, &sums.faults].map(Dense::arg);
-        scatter::launch(&maps.0.client, cubes, CUBE, a, b, c, d, e, f, g, size);
-        [Some(sums.settle(0, shape).0)]
-    })
+    fixed::account(fault, allowed);
 }

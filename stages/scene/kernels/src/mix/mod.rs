@@ -1,8 +1,6 @@
 //! Convolutions 1 wide.
 
 pub(crate) mod cpu;
-#[cfg(feature = "gpu")]
-pub(crate) mod gpu;
 
 use crate::Tracked;
 use burn::prelude::Backend;

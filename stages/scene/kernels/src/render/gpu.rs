@@ -1,244 +1,192 @@
 //! On a GPU, a thread owns a ray. The backward pass marches again from the front: what lies behind a sample
-//! is the pixel less what lay before it. The grids' gradients add in fixed point.
+//! is the pixel less what lay before it. There four threads share a ray, and each adds to one channel of both
+//! grids, so a voxel's sums are one transaction. They add in fixed point.
+//!
+//! A pixel is two quads: colour and depth, and the normal and visibility.
 
-use crate::Tracked;
+use crate::gpu::Arg::{Index, Read, Write};
 use crate::gpu::fixed::{self, HEADROOM, Sums};
-use crate::gpu::{CUBE, Dense, Gpu};
-use crate::tape::{raw, record};
-use burn::tensor::Tensor;
-use burn_cubecl::CubeRuntime;
+use crate::gpu::quad::{Quad, pick, softplus, times, total, with_last, zero};
+use crate::gpu::surface::through_unit;
+use crate::gpu::{Buffer, Card, Format, Threads};
 use cubecl::prelude::*;
 
-/// A grid's channels, depth, height and width.
-type Size = [usize; 4];
+/// A grid's depth, height and width.
+type Size = [usize; 3];
 
-/// Where this thread's eight numbers begin, in the rays and in the image.
-#[cube]
-fn own(rays: &Array<f32>) -> usize {
-    (8 * ABSOLUTE_POS).min(rays.len() - 8)
+/// What is rendered. Each grid has a quad for each voxel.
+pub struct Scene<'a> {
+    /// The normal and the density logit.
+    pub geometry: &'a Buffer,
+    /// The last of each quad is not used.
+    pub colour: &'a Buffer,
+    /// Of those two.
+    pub sizes: [Size; 2],
+    /// Each is a [`Ray`](crate::Ray). There must be one.
+    pub rays: &'a Buffer,
+    pub samples: usize,
 }
 
-/// One of the two cells along `axis` around the point `t` along this thread's ray, and its share: 0 outside.
+impl Scene<'_> {
+    /// The normals are weighted sums, not yet of unit length.
+    pub fn forward(&self, card: &Card) -> Buffer {
+        let image = card.blank(self.rays.bytes());
+        let args =
+            [Read(self.geometry), Read(self.colour), Read(self.rays), Write(&image), Index(self.samples)];
+        card.launch(march::expand, Threads::each(self.rays.bytes() / 32), &args, self.sizes);
+        image
+    }
+
+    /// The gradients of the two grids. `grad` is that of the image with its normals made unit, and is overwritten.
+    pub fn backward(&self, card: &Card, image: &Buffer, grad: Buffer) -> [Buffer; 2] {
+        let (rays, [geometry, colour]) = (self.rays.bytes() / 32, self.sizes.map(slots));
+        card.launch(loosen::expand, Threads::each(rays), &[Read(image), Write(&grad)], 2usize);
+        let sums = Sums::new(card, &grad, Format::F32, geometry + colour);
+        let args = [
+            Read(self.geometry),
+            Read(self.colour),
+            Read(self.rays),
+            Read(image),
+            Read(&grad),
+            Read(&sums.magnitude),
+            Write(&sums.slots),
+            Write(&sums.fault),
+            Index(self.samples),
+        ];
+        card.launch(retrace::expand, Threads::each(4 * rays), &args, self.sizes);
+        [sums.settle(card, 0, geometry, Format::F32), sums.settle(card, geometry, colour, Format::F32)]
+    }
+}
+
+fn slots(size: Size) -> usize {
+    4 * size.iter().product::<usize>()
+}
+
+/// One of the two cells along `axis` around a point, and its share: 0 outside.
 #[cube]
 fn side(
-    rays: &Array<f32>,
-    t: f32,
+    point: Quad,
     #[comptime] axis: usize,
     #[comptime] upper: usize,
     #[comptime] size: Size,
 ) -> (usize, f32) {
-    let cells = comptime!(size[3 - axis] as f32);
-    let place = (rays[own(rays) + axis] + rays[own(rays) + 4 + axis] * t) * cells - 0.5;
+    let cells = comptime!(size[2 - axis] as f32);
+    let place = point[axis] * cells - 0.5;
     let cell = place.floor() + comptime!(upper as f32);
     let held = cell.max(0.0).min(comptime!(cells - 1.0));
     (usize::cast_from(held), select(cell == held, 1.0 - (place - cell).abs(), 0.0))
 }
 
 #[cube]
-fn corner(rays: &Array<f32>, t: f32, #[comptime] which: usize, #[comptime] size: Size) -> (usize, f32) {
-    let (x, across) = side(rays, t, 0usize, comptime!(which & 1), size);
-    let (y, down) = side(rays, t, 1usize, comptime!(which >> 1 & 1), size);
-    let (z, along) = side(rays, t, 2usize, comptime!(which >> 2), size);
-    ((z * comptime!(size[2]) + y) * comptime!(size[3]) + x, across * down * along)
+fn corner(point: Quad, #[comptime] which: usize, #[comptime] size: Size) -> (usize, f32) {
+    let (x, across) = side(point, 0usize, comptime!(which & 1), size);
+    let (y, down) = side(point, 1usize, comptime!(which >> 1 & 1), size);
+    let (z, along) = side(point, 2usize, comptime!(which >> 2), size);
+    ((z * comptime!(size[1]) + y) * comptime!(size[2]) + x, across * down * along)
 }
 
-/// Puts each channel of a grid, at `t`, into `values` from `first` on.
 #[cube]
-fn sample(
-    grid: &Array<f32>,
-    rays: &Array<f32>,
-    t: f32,
-    values: &mut Array<f32>,
-    #[comptime] first: usize,
-    #[comptime] size: Size,
-) {
-    #[unroll]
-    for channel in 0..comptime!(size[0]) {
-        values[first + channel] = 0.0;
-    }
+fn sample(grid: &Array<Quad>, point: Quad, #[comptime] size: Size) -> Quad {
+    let mut sum = zero();
     #[unroll]
     for which in 0..8usize {
-        let (index, share) = corner(rays, t, which, size);
-        #[unroll]
-        for channel in 0..comptime!(size[0]) {
-            values[first + channel] += grid[comptime!(channel * size[1] * size[2] * size[3]) + index] * share;
-        }
+        let (voxel, share) = corner(point, which, size);
+        sum += times(grid[voxel], share);
     }
+    sum
 }
 
-/// The transpose of `sample`, into the slots from `slot` on.
+/// The transpose of `sample` for one channel, whose slot in the first voxel is `slot`.
 #[cube]
-fn spread(
-    sums: &mut Array<Atomic<i64>>,
-    rays: &Array<f32>,
-    t: f32,
-    units: &Array<f32>,
-    #[comptime] first: usize,
-    #[comptime] slot: usize,
-    #[comptime] size: Size,
-) {
+fn spread(sums: &mut Array<Atomic<i64>>, slot: usize, point: Quad, units: f32, #[comptime] size: Size) {
     #[unroll]
     for which in 0..8usize {
-        let (index, share) = corner(rays, t, which, size);
-        #[unroll]
-        for channel in 0..comptime!(size[0]) {
-            fixed::add(
-                sums,
-                comptime!(slot + channel * size[1] * size[2] * size[3]) + index,
-                units[first + channel] * share,
-            );
-        }
+        let (voxel, share) = corner(point, which, size);
+        fixed::add(sums, slot + 4 * voxel, units * share);
     }
 }
 
-/// Fills `values` with what a sample adds to a pixel for each unit of its weight, and gives its density logit.
 #[cube]
-fn observe(
-    geometry: &Array<f32>,
-    colour: &Array<f32>,
-    rays: &Array<f32>,
-    t: f32,
-    values: &mut Array<f32>,
-    #[comptime] sizes: [Size; 2],
-) -> f32 {
-    sample(colour, rays, t, values, 0usize, comptime!(sizes[1]));
-    sample(geometry, rays, t, values, 3usize, comptime!(sizes[0]));
-    let logit = values[3];
-    values[3] = t;
-    values[7] = 1.0;
-    logit
-}
-
-/// The share of light that passes one sample.
-#[cube]
-fn passing(logit: f32, step: f32) -> f32 {
-    (-(logit.max(0.0) + (1.0 + (-logit.abs()).exp()).ln()) * step).exp()
-}
-
-#[cube(launch)]
-pub(crate) fn march(
-    geometry: &Array<f32>,
-    colour: &Array<f32>,
-    rays: &Array<f32>,
-    image: &mut Array<f32>,
+fn march(
+    geometry: &Array<Quad>,
+    colour: &Array<Quad>,
+    rays: &Array<Quad>,
+    image: &mut Array<Quad>,
     samples: u32,
     #[comptime] sizes: [Size; 2],
 ) {
-    if 8 * ABSOLUTE_POS < image.len() {
-        let step = rays[8 * ABSOLUTE_POS + 7] / f32::cast_from(samples);
-        let mut values = Array::<f32>::new(8usize);
-        let mut pixel = Array::<f32>::new(8usize);
-        #[unroll]
-        for row in 0..8usize {
-            pixel[row] = 0.0;
-        }
+    if 2 * ABSOLUTE_POS < rays.len() {
+        let (origin, direction) = (rays[2 * ABSOLUTE_POS], rays[2 * ABSOLUTE_POS + 1]);
+        let step = direction[3] / f32::cast_from(samples);
+        let mut front = zero();
+        let mut back = zero();
         let mut light = 1.0f32;
         for index in 0..samples {
-            let t = rays[8 * ABSOLUTE_POS + 3] + step * (f32::cast_from(index) + 0.5);
-            let passes = passing(observe(geometry, colour, rays, t, &mut values, sizes), step);
-            #[unroll]
-            for row in 0..8usize {
-                pixel[row] += light * (1.0 - passes) * values[row];
-            }
+            let t = origin[3] + step * (f32::cast_from(index) + 0.5);
+            let point = origin + times(direction, t);
+            let matter = sample(geometry, point, comptime!(sizes[0]));
+            let passes = (-softplus(matter[3]) * step).exp();
+            front += times(with_last(sample(colour, point, comptime!(sizes[1])), t), light * (1.0 - passes));
+            back += times(with_last(matter, 1.0), light * (1.0 - passes));
             light *= passes;
         }
-        #[unroll]
-        for row in 0..8usize {
-            image[8 * ABSOLUTE_POS + row] = pixel[row];
-        }
+        image[2 * ABSOLUTE_POS] = front;
+        image[2 * ABSOLUTE_POS + 1] = back;
+    }
+}
+
+/// From the gradient of each unit normal to that of the sum. A pixel has so many `quads`.
+#[cube]
+fn loosen(image: &Array<Quad>, grad: &mut Array<Quad>, #[comptime] quads: usize) {
+    let index = quads * ABSOLUTE_POS + 1;
+    if index < image.len() {
+        let given = grad[index];
+        grad[index] = with_last(through_unit(image[index], given), given[3]);
     }
 }
 
 /// The slots of `sums` are the geometry's, then the colour's.
-#[cube(launch)]
+#[cube]
 #[allow(clippy::too_many_arguments)]
-pub(crate) fn pull(
-    geometry: &Array<f32>,
-    colour: &Array<f32>,
-    rays: &Array<f32>,
-    image: &Array<f32>,
-    grad: &Array<f32>,
-    magnitude: &Array<f32>,
+fn retrace(
+    geometry: &Array<Quad>,
+    colour: &Array<Quad>,
+    rays: &Array<Quad>,
+    image: &Array<Quad>,
+    grad: &Array<Quad>,
+    magnitude: &Array<Quad>,
     sums: &mut Array<Atomic<i64>>,
-    faults: &mut Array<f32>,
+    fault: &mut Array<u32>,
     samples: u32,
     #[comptime] sizes: [Size; 2],
 ) {
-    let ray = own(rays);
-    let step = rays[ray + 7] / f32::cast_from(samples);
-    let mut values = Array::<f32>::new(8usize);
-    let mut units = Array::<f32>::new(8usize);
-    let mut behind = 0.0f32;
-    let mut allowed = 0.0f32;
-    #[unroll]
-    for row in 0..8usize {
-        units[row] = fixed::cotangent(grad, ray + row, faults) * fixed::scale(magnitude);
-        behind += units[row] * image[ray + row];
-        // A ray's weights sum to at most 1, so all but the density take at most one share.
-        allowed += (HEADROOM - 1.0) * units[row].abs();
-    }
+    let (own, channel) = (ABSOLUTE_POS / 4 * 2, ABSOLUTE_POS % 4);
+    let ray = own.min(rays.len() - 2);
+    let (origin, direction) = (rays[ray], rays[ray + 1]);
+    let step = direction[3] / f32::cast_from(samples);
+    let scale = select(ray == own, fixed::scale(magnitude), 0.0);
+    let (of_front, of_back) = (times(grad[ray], scale), times(grad[ray + 1], scale));
+    let (of_colour, of_normal) = (pick(with_last(of_front, 0.0), channel), pick(of_back, channel));
+    let mut behind = of_front.dot(image[ray]) + of_back.dot(image[ray + 1]);
+    // A ray's weights sum to at most 1, so all but the density take at most one share.
+    let mut allowed = (HEADROOM - 1.0) * total(of_front.abs() + of_back.abs());
     let mut light = 1.0f32;
     for index in 0..samples {
-        let t = rays[ray + 3] + step * (f32::cast_from(index) + 0.5);
-        let logit = observe(geometry, colour, rays, t, &mut values, sizes);
-        let passes = passing(logit, step);
+        let t = origin[3] + step * (f32::cast_from(index) + 0.5);
+        let point = origin + times(direction, t);
+        let matter = sample(geometry, point, comptime!(sizes[0]));
+        let passes = (-softplus(matter[3]) * step).exp();
         let weight = light * (1.0 - passes);
-        let mut seen = 0.0f32;
-        #[unroll]
-        for row in 0..8usize {
-            seen += units[row] * values[row];
-            values[row] = units[row] * weight;
-        }
+        let seen = of_front.dot(with_last(sample(colour, point, comptime!(sizes[1])), t))
+            + of_back.dot(with_last(matter, 1.0));
         behind -= weight * seen;
         light *= passes;
-        values[3] = (light * seen - behind) * step / (1.0 + (-logit).exp());
-        allowed -= values[3].abs();
-        #[unroll]
-        for row in 0..7usize {
-            values[row] = select(allowed >= 0.0, values[row], 0.0);
-        }
-        spread(sums, rays, t, &values, 3usize, 0usize, comptime!(sizes[0]));
-        spread(
-            sums,
-            rays,
-            t,
-            &values,
-            0usize,
-            comptime!(sizes[0].iter().product::<usize>()),
-            comptime!(sizes[1]),
-        );
+        let of_logit = (light * seen - behind) * step / (1.0 + (-matter[3]).exp());
+        allowed -= of_logit.abs();
+        let of_matter = select(channel == 3, of_logit, of_normal * weight);
+        spread(sums, channel, point, select(allowed >= 0.0, of_matter, 0.0), comptime!(sizes[0]));
+        let slot = channel + comptime!(slots(sizes[0]));
+        spread(sums, slot, point, select(allowed >= 0.0, of_colour * weight, 0.0), comptime!(sizes[1]));
     }
-    fixed::account(faults, allowed);
-}
-
-pub(crate) fn render<R: CubeRuntime>(
-    geometry: Tracked<Gpu<R>, 4>,
-    colour: Tracked<Gpu<R>, 4>,
-    rays: Tensor<Gpu<R>, 2>,
-    samples: usize,
-) -> Tracked<Gpu<R>, 2> {
-    let (sizes, count, samples) = ([geometry.dims(), colour.dims()], rays.dims()[0], samples as u32);
-    let (given, rays) = ([raw(geometry), raw(colour)], Dense::from(rays));
-    let ([geometry, colour], image) =
-        (given.each_ref().map(|grid| Dense::of(grid.primitive.clone())), rays.blank([count, 8]));
-    march::launch(
-        &rays.0.client,
-        rays.cubes(count),
-        CUBE,
-        geometry.arg(),
-        colour.arg(),
-        rays.arg(),
-        image.arg(),
-        samples,
-        sizes,
-    );
-    record(given, image.0.clone(), move |grad, _| {
-        let grad = Dense::of(grad);
-        let sums = Sums::new(&grad, geometry.len() + colour.len(), count);
-        let [a, b, c, d, e, f, g, h] =
-            [&geometry, &colour, &rays, &image, &grad, &sums.magnitude, &sums.slots, &sums.faults]
-                .map(Dense::arg);
-        pull::launch(&rays.0.client, rays.cubes(count), CUBE, a, b, c, d, e, f, g, h, samples, sizes);
-        [Some(sums.settle(0, sizes[0]).0), Some(sums.settle(geometry.len(), sizes[1]).0)]
-    })
+    fixed::account(fault, allowed);
 }

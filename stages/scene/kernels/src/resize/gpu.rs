@@ -1,61 +1,103 @@
-//! On a GPU, a thread owns one new cell, and gathers it. The backward pass gathers too, by the transposed taps.
+//! On a GPU, a thread owns one quad of the result, and gathers it. The backward pass gathers too.
+//!
+//! The larger volume may have more channels than the smaller, so this also joins volumes and parts them.
+//! Along each axis it has from as many cells to twice as many.
 
-use super::taps;
-use crate::Tracked;
-use crate::gpu::{CUBE, Dense, Gpu};
-use crate::tape::{raw, record};
-use burn::tensor::{Tensor, TensorData, TensorMetadata};
-use burn_cubecl::CubeRuntime;
+use crate::gpu::Arg::{Read, Write};
+use crate::gpu::quad::{Pair, load, store, times, zero};
+use crate::gpu::volume::{place_of_voxel, row_at};
+use crate::gpu::{Card, Shape, Threads, Volume};
 use cubecl::prelude::*;
 
-/// `table` is `[cell, tap, 2]`: an old cell and its weight. `size` is the old cells, the new, the numbers in one, and the taps.
-#[cube(launch)]
-pub(crate) fn stretch(x: &Array<f32>, table: &Array<f32>, y: &mut Array<f32>, #[comptime] size: [usize; 4]) {
-    let (old, new, inner, taps) =
-        (comptime!(size[0]), comptime!(size[1]), comptime!(size[2]), comptime!(size[3]));
-    if ABSOLUTE_POS < y.len() {
-        let first = ABSOLUTE_POS / inner / new * old * inner + ABSOLUTE_POS % inner;
-        let mut sum = 0.0f32;
-        for tap in 0..taps {
-            let entry = 2 * (ABSOLUTE_POS / inner % new * taps + tap);
-            sum += x[first + usize::cast_from(table[entry]) * inner] * table[entry + 1];
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Plan {
+    small: Shape,
+    large: Shape,
+    /// The channel of the larger at which those of the smaller begin.
+    first: usize,
+    backward: bool,
+}
+
+impl Plan {
+    /// What is read, and what is written, each with its first quad.
+    fn ends(self) -> [(Shape, usize); 2] {
+        let (small, large) = ((self.small, 0), (self.large, self.first / 4));
+        if self.backward { [large, small] } else { [small, large] }
+    }
+
+    fn taps(self, axis: usize) -> usize {
+        match (self.small.size[axis] == self.large.size[axis], self.backward) {
+            (true, _) => 1,
+            (false, false) => 2,
+            (false, true) => 4,
         }
-        y[ABSOLUTE_POS] = sum;
+    }
+
+    fn run(self, card: &Card, from: &Volume, to: &Volume) {
+        let sizes = self.small.size.into_iter().zip(self.large.size);
+        assert!(sizes.into_iter().all(|(small, large)| (small..=2 * small).contains(&large)));
+        let threads = Threads::each(to.shape.voxels() * self.small.channels / 4);
+        card.launch(interpolate::expand, threads, &[Read(&from.buffer), Write(&to.buffer)], self);
     }
 }
 
-/// `cells` has, for each new cell along `axis`, the old cells that it sums.
-fn pass<R: CubeRuntime>(x: Dense<R>, axis: usize, cells: Vec<Vec<(usize, f32)>>) -> Dense<R> {
-    let (mut shape, most): ([usize; 5], _) =
-        (x.0.shape().dims(), cells.iter().map(Vec::len).max().unwrap_or(0));
-    let size = [shape[axis], cells.len(), shape[axis + 1..].iter().product(), most];
-    let padded =
-        cells.iter().flat_map(|taps| taps.iter().copied().chain(std::iter::repeat((0, 0.0))).take(most));
-    let table: Vec<f32> = padded.flat_map(|(cell, weight)| [cell as f32, weight]).collect();
-    let table = Dense::from(Tensor::<Gpu<R>, 1>::from_data(
-        TensorData::new(table, [2 * most * cells.len()]),
-        &x.0.device,
-    ));
-    shape[axis] = cells.len();
-    let y = x.blank(shape);
-    stretch::launch(&x.0.client, x.cubes(y.len()), CUBE, x.arg(), table.arg(), y.arg(), size);
-    y
+/// Writes `small` to the channels of `large` from `first` on.
+pub fn forward(card: &Card, small: &Volume, large: &Volume, first: usize) {
+    Plan { small: small.shape, large: large.shape, first, backward: false }.run(card, small, large);
 }
 
-pub(crate) fn resize<R: CubeRuntime>(x: Tracked<Gpu<R>, 5>, size: [usize; 3]) -> Tracked<Gpu<R>, 5> {
-    let (shape, given) = (x.dims(), raw(x));
-    let axes = (2..5).map(move |axis| (axis, shape[axis], size[axis - 2])).filter(|(_, from, to)| from != to);
-    let y = axes.clone().fold(Dense::of(given.primitive.clone()), |x, (axis, from, to)| {
-        pass(x, axis, taps(from, to).map(Vec::from).collect())
-    });
-    record([given], y.0, move |grad, _| {
-        let back = |grad, (axis, from, to)| {
-            let mut cells = vec![Vec::new(); from];
-            taps(from, to).enumerate().for_each(|(new, pair)| {
-                pair.into_iter().for_each(|(old, weight)| cells[old].push((new, weight)))
-            });
-            pass(grad, axis, cells)
-        };
-        [Some(axes.clone().rev().fold(Dense::of(grad), back).0)]
-    })
+/// The gradient of the smaller, from that of the larger.
+pub fn backward(card: &Card, grad: &Volume, small: Shape, first: usize) -> Volume {
+    let of_small = Volume::zeros(card, small);
+    Plan { small, large: grad.shape, first, backward: true }.run(card, grad, &of_small);
+    of_small
+}
+
+/// Where a cell of the larger lies among those of the smaller.
+#[cube]
+fn place(cell: usize, #[comptime] axis: usize, #[comptime] plan: Plan) -> f32 {
+    let (small, large) = (comptime!(plan.small.size[axis] as f32), comptime!(plan.large.size[axis] as f32));
+    ((f32::cast_from(cell) + 0.5) * comptime!(small / large) - 0.5).max(0.0).min(comptime!(small - 1.0))
+}
+
+/// One of the cells that `cell` gathers along `axis`, and its share.
+#[cube]
+fn tap(cell: usize, which: usize, #[comptime] axis: usize, #[comptime] plan: Plan) -> (usize, f32) {
+    let (small, large) = (comptime!(plan.small.size[axis]), comptime!(plan.large.size[axis]));
+    if comptime!(plan.backward) {
+        // From the first that lies less than one cell before this.
+        let source = ((2 * cell * large + small).max(large) - large) / comptime!(2 * small) + which;
+        let share = 1.0 - (place(source, axis, plan) - f32::cast_from(cell)).abs();
+        (source.min(comptime!(large - 1)), select(source < large, share.max(0.0), 0.0))
+    } else {
+        let at = place(cell, axis, plan);
+        let source = usize::cast_from(at) + which;
+        (source.min(comptime!(small - 1)), 1.0 - (at - f32::cast_from(source)).abs())
+    }
+}
+
+#[cube]
+fn interpolate(source: &Array<Pair>, target: &mut Array<Pair>, #[comptime] plan: Plan) {
+    let (from, to) = (comptime!(plan.ends()[0].0), comptime!(plan.ends()[1].0));
+    let live = comptime!(plan.small.channels / 4);
+    if ABSOLUTE_POS < comptime!(to.voxels() * live) {
+        let (z, y, x) = place_of_voxel(ABSOLUTE_POS / live, to);
+        let own = ABSOLUTE_POS % live;
+        let mut sum = zero();
+        for tap_z in 0..comptime!(plan.taps(0)) {
+            let (from_z, along) = tap(z, tap_z, 0usize, plan);
+            for tap_y in 0..comptime!(plan.taps(1)) {
+                let (from_y, down) = tap(y, tap_y, 1usize, plan);
+                #[unroll]
+                for tap_x in 0..comptime!(plan.taps(2)) {
+                    let (from_x, across) = tap(x, tap_x, 2usize, plan);
+                    let row = row_at(from_z, from_y, from_x, from);
+                    let index = row * comptime!(from.quads()) + own + comptime!(plan.ends()[0].1);
+                    sum += times(load(source, index, from.format), along * down * across);
+                }
+            }
+        }
+        let index = row_at(z, y, x, to) * comptime!(to.quads()) + own + comptime!(plan.ends()[1].1);
+        store(target, index, sum, to.format);
+    }
 }

@@ -2,7 +2,7 @@
 
 pub(crate) mod cpu;
 #[cfg(feature = "gpu")]
-pub(crate) mod gpu;
+pub mod gpu;
 
 pub use cpu::enlarge;
 
