@@ -86,6 +86,10 @@ fn a_second_process_compiles_nothing_and_only_a_whole_built_in_adds_kernels() {
     let before = fs::read(&archive).unwrap();
     if std::env::var_os("PIPE_TEST_ISOLATION").is_some() {
         run("meddle").ok();
+        let under_landlock = format!("{variables} PIPE_ISOLATION=landlock");
+        machine.project.edit("p.toml", "echo > {{", "echo again > {{");
+        machine.pipe(&under_landlock, "run p.toml --device cuda --set seed=3 train meddle").ok();
+        assert_eq!(compiled(), 0);
     }
     machine.project.edit(
         "p.toml",
@@ -107,12 +111,20 @@ fn a_second_process_compiles_nothing_and_only_a_whole_built_in_adds_kernels() {
     run("train").exits(2).says("since this is its first use");
 }
 
-/// The name of each function in the kernels crate that can be launched.
+/// The name in PTX of each function that the kernels crate launches.
 fn kernels_in_the_source() -> BTreeSet<String> {
-    let files = files_under(&repository().join("stages/scene/kernels/src"));
-    let text: String = files.iter().map(|file| fs::read_to_string(file).unwrap()).collect();
-    let name = |rest: &str| rest.split_once("fn ").unwrap().1.split(['(', '<']).next().unwrap().to_owned();
-    text.split("#[cube(launch").skip(1).map(name).collect()
+    let root = repository().join("stages/scene/kernels/src");
+    let mut names = BTreeSet::new();
+    for file in files_under(&root) {
+        let module = file.strip_prefix(&root).unwrap().with_extension("").display().to_string();
+        let module = module.trim_end_matches("/mod").replace('/', "_");
+        let text = fs::read_to_string(file).unwrap();
+        let launched =
+            text.split(".launch(").skip(1).filter_map(|call| call.split(',').next()?.split_once("::expand"));
+        let launched = launched.filter(|_| !module.contains("tests"));
+        names.extend(launched.map(|(function, _)| format!("pipe_kernels_{module}_{}", function.trim())));
+    }
+    names
 }
 
 /// The device's test launches every kernel before it compares any result, so by then the driver has had them all.
@@ -128,12 +140,11 @@ fn every_kernel_compiles(variable: &str, major: u32, capability: u32) {
     assert!(after(".target").all(|target| target.starts_with(&format!("sm_{capability}0"))));
     let entries: BTreeSet<&str> = after(".entry").map(|entry| entry.trim_end_matches('(')).collect();
     let ours = kernels_in_the_source();
-    assert!(!ours.is_empty());
-    for kernel in ours {
-        // A generic kernel's name goes on with its types.
-        let is_it = |entry: &&str| *entry == kernel || entry.starts_with(&format!("{kernel}_"));
-        assert!(entries.iter().any(is_it), "the device's test never launches `{kernel}`: {entries:?}");
-    }
+    assert_eq!(
+        entries,
+        ours.iter().map(String::as_str).collect(),
+        "the device's test must launch each kernel"
+    );
     assert!(
         words.iter().any(|word| word.contains("mma.sync")) && ptx.contains(".bf16"),
         "no tensor core is used"
