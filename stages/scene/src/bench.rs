@@ -94,9 +94,8 @@ fn time_step(
     let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(17);
     time(repeats, |round| {
         let window = &windows[round % windows.len()];
-        let targets =
-            rays.map_or_else(|| window.targets(&config), |rays| window.draw(&config, rays, &mut random));
-        session.accumulate(&window.evidence(&config), &targets, 64);
+        let chosen = rays.map(|rays| window.choose(&config, rays, &mut random));
+        session.accumulate_views(&window.evidence(&config), &window.truths(), chosen.as_deref(), 64);
         session.update(3e-3, 1e-4);
         session.losses().map(drop)
     })

@@ -66,12 +66,21 @@ impl Window {
 
     /// `count` scored pixels, drawn with replacement. A window that has almost none gives fewer, but at least one.
     pub fn draw(&self, config: &Config, count: usize, random: &mut impl rand::Rng) -> Vec<Target> {
+        self.scored(config, count, random).into_iter().map(|(_, target)| target).collect()
+    }
+
+    /// The pixels that [`Window::draw`] would give, numbered as [`Window::targets`] has them.
+    pub fn choose(&self, config: &Config, count: usize, random: &mut impl rand::Rng) -> Vec<u32> {
+        self.scored(config, count, random).into_iter().map(|(index, _)| index as u32).collect()
+    }
+
+    fn scored(&self, config: &Config, count: usize, random: &mut impl rand::Rng) -> Vec<(usize, Target)> {
         use rand::RngExt;
         let (truths, pixels) = (self.truths(), self.frames[0].depth.len());
         let views = truths.each_ref().map(|truth| truth.targets(config));
         let drawn = (0..100 * count).map(|_| random.random_range(0..(TARGETS * pixels) as u32) as usize);
-        let targets = drawn.map(|index| views[index / pixels](index % pixels));
-        let targets: Vec<Target> = targets.filter(|target| target.scored).take(count).collect();
-        if targets.is_empty() { vec![views[0](0)] } else { targets }
+        let targets = drawn.map(|index| (index, views[index / pixels](index % pixels)));
+        let targets: Vec<_> = targets.filter(|(_, target)| target.scored).take(count).collect();
+        if targets.is_empty() { vec![(0, views[0](0))] } else { targets }
     }
 }

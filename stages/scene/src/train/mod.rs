@@ -126,6 +126,7 @@ impl Builtin for Train {
             collection: &collection,
             places: &places,
             config,
+            backend: task.backend,
             seed: self.seed,
             rays: self.rays,
             kept: Default::default(),
@@ -222,8 +223,7 @@ impl Train {
         let kept: std::collections::HashSet<u64> = self.kept().collect();
         let (mut clock, mut next_save) = (Clock::new(first), Instant::now() + SAVE_EVERY);
         for (step, batch) in (first..).zip(batches) {
-            let Batch { evidence, targets } = batch?;
-            session.accumulate(&evidence, &targets, self.samples);
+            batch?.accumulate(&mut *session, config, self.samples);
             let updates = step % self.accumulate == 0;
             if updates || step == self.steps {
                 session.update(self.rate(step), self.weight_decay);
