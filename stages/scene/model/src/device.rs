@@ -29,7 +29,7 @@ pub fn identify(backend: Backend) -> Result<(Device, String), String> {
 }
 
 /// CubeCL's errors go on with a kernel's whole source, once for each launch that failed.
-fn first_part(error: &str) -> &str {
+pub(crate) fn first_part(error: &str) -> &str {
     let end = error.find("[Source]").unwrap_or(error.len());
     error[..error.floor_char_boundary(end.min(2000))].trim_end()
 }

@@ -185,9 +185,10 @@ pub fn test_device(backend: Backend) -> Result<String> {
 pub fn time_step(backend: Backend) -> Result<f64> {
     let (config, wall) = (Config::SMALL, Wall::new([64, 80]));
     let mut session = open(backend, &Weights::new(config.clone(), 17), None, Precision::F32)?;
+    let chosen: Vec<u32> = (0..2048).map(|index| index * 64 * 80 / 2048).collect();
     let mut step = || {
         let began = Instant::now();
-        session.accumulate(&wall.evidence(&config), &wall.targets(&config, 2048), 64);
+        session.accumulate_views(&wall.evidence(&config), &[wall.truth()], Some(&chosen), 64);
         session.update(3e-3, 1e-4);
         session.losses().map(|_| began.elapsed().as_secs_f64())
     };

@@ -5,6 +5,7 @@ mod network;
 #[cfg(all(test, feature = "wgpu"))]
 mod tests;
 
+use crate::device::first_part;
 use crate::{Config, Evidence, Fields, Optimiser, Pixel, Ray, Session, Target, Truth, Weights};
 use anyhow::{Result, anyhow};
 use glam::Vec3;
@@ -64,7 +65,7 @@ impl OnCard {
     }
 
     fn download<'a>(&self, buffers: impl IntoIterator<Item = &'a Buffer>) -> Result<Vec<f32>> {
-        self.card().download(buffers).map_err(|error| anyhow!("the device failed: {error}"))
+        self.card().download(buffers).map_err(|error| anyhow!("the device failed: {}", first_part(&error)))
     }
 
     /// One number for each parameter.
