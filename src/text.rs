@@ -145,6 +145,9 @@ pub fn verified(seal: &Verified) -> String {
         format!("does not reproduce: {counted}")
     };
     let subject = match &seal.stage {
+        Some(stage) if seal.tasks.iter().any(|task| task.not_replayed.is_some()) => {
+            format!("the stage {} of the seal {}", one_line(stage), seal.id.short())
+        }
         Some(stage) => {
             format!("only the stage {} of the seal {} was replayed, and it", one_line(stage), seal.id.short())
         }

@@ -45,6 +45,12 @@ fn what_is_broken_fails_it_and_what_is_weak_does_not() {
     assert_eq!(check(&done, "slurm")["status"], "warning");
     assert!(text(&check(&done, "slurm")["message"]).ends_with("no controller"));
 
+    machine.project.write("mine/notes", "");
+    machine
+        .pipe("", "doctor --device cpu --store mine")
+        .exits(1)
+        .says("holds other files and is not a store");
+
     machine.project.write(".pipe/format", "pipe store 99\n");
     machine.pipe("", "doctor --device cpu").exits(1).says("upgrade pipe").says("fix: install it again");
 }

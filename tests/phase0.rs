@@ -102,18 +102,24 @@ fn each_gate_can_fail(ran: &Project) {
 
 #[test]
 fn killed_in_the_middle_of_training_it_ends_with_the_outputs_of_an_unbroken_run() {
-    let (project, run) =
-        (shipped(), format!("run {SMOKE} pilot --set pilot.steps=160 --set pilot.accumulate=2 --json"));
-    let training = project.start(&run);
-    eventually(|| {
-        files_under(&project.root.join(".pipe/resume")).iter().any(|path| path.ends_with("state.safetensors"))
-    });
-    training.kill();
-    let pilot = |project: &Project| {
-        project.pipe(&run).ok().json()["tasks"].as_array().unwrap().last().unwrap()["outputs"].clone()
-    };
-    assert_eq!(pilot(&project), pilot(&shipped()));
-    project.pipe("show pilot").ok().says("resuming after step");
+    let run = format!("run {SMOKE} pilot --set pilot.steps=160 --set pilot.accumulate=2 --json");
+    let pilot = |done: &Done| done.json()["tasks"].as_array().unwrap().last().unwrap()["outputs"].clone();
+    let unbroken = pilot(&shipped().pipe(&run).ok());
+    let as_in_format_1 = "mv on*/cpu . && rmdir on*";
+    for (change, resumes) in [("true", true), (as_in_format_1, true), ("mv on* 'on cpu (Another)'", false)] {
+        let project = shipped();
+        let training = project.start(&run);
+        eventually(|| {
+            let saved = files_under(&project.root.join(".pipe/resume"));
+            saved.iter().any(|path| path.ends_with("state.safetensors"))
+        });
+        training.kill();
+        project.sh(&format!("cd .pipe/resume/*/ && {change}")).ok();
+        let done = project.pipe(&run).ok();
+        assert_eq!(pilot(&done), unbroken, "{change}");
+        assert_eq!(done.err.contains("does not take up what it saved on cpu (Another)"), !resumes);
+        assert_eq!(project.pipe("show pilot").ok().out.contains("resuming after step"), resumes, "{change}");
+    }
 }
 
 #[test]

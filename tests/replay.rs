@@ -38,6 +38,16 @@ fn each_rule_gives_its_grade() {
 }
 
 #[test]
+fn a_named_stage_does_not_reproduce_on_trust_alone() {
+    let project = drifting("'unchecked'", "r.x > 0");
+    for flags in ["", "--end-to-end"] {
+        let done = project.pipe(&format!("verify --stage s {flags}")).exits(1);
+        assert!(!done.says("none of its outputs was compared").out.contains("reproduces"));
+    }
+    project.pipe("verify --stage copy").ok().says("reproduces");
+}
+
+#[test]
 fn a_changed_verdict_is_a_mismatch_and_a_failed_decision_reproduces() {
     let loose = "{ abs = 1.0 }";
     drifting(loose, "r.x <= 1").pipe("verify").exits(5);

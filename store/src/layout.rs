@@ -192,17 +192,27 @@ impl Drop for Store {
     }
 }
 
+impl Store {
+    /// Refuses a folder that is no store and holds files: `gc` deletes from a store, so it must never become one.
+    pub fn check_place(root: &Path) -> Result<()> {
+        let ours = |name: &str| name.starts_with(".tmp") || matches!(name, ".gitignore" | "lost+found");
+        let mut entries = fs::read_dir(root).at("list", root)?.flatten();
+        let foreign = entries.any(|entry| !ours(&entry.file_name().to_string_lossy()));
+        if foreign && !root.join("format").exists() {
+            return Err(Error::unusable(
+                root,
+                "it holds other files and is not a store; name an empty folder",
+            ));
+        }
+        Ok(())
+    }
+}
+
 fn create(root: &Path) -> Result<()> {
     fs::create_dir_all(root).at("create", root)?;
-    // `gc` deletes from a store, so a folder of the user's must never become one.
-    let ours = |name: &str| name.starts_with(".tmp") || matches!(name, ".gitignore" | "lost+found");
-    let mut entries = fs::read_dir(root).at("list", root)?.flatten();
-    let foreign = entries.any(|entry| !ours(&entry.file_name().to_string_lossy()));
-    let marker = root.join("format");
-    if marker.exists() {
+    Store::check_place(root)?;
+    if root.join("format").exists() {
         return Ok(());
-    } else if foreign {
-        return Err(Error::unusable(root, "it holds other files and is not a store; name an empty folder"));
     }
     for (name, text) in [(".gitignore", "*\n".to_owned()), ("format", format!("pipe store {FORMAT}\n"))] {
         let path = root.join(name);

@@ -25,6 +25,7 @@ fn each_fault_of_a_driver_has_its_cause_and_fix() {
     }
     cuda(machine.driver(13000, CARD, "for (;;) pause()"), "PIPE_DEVICE_TIMEOUT=1s")
         .says("gave no answer in 1s");
+    assert!(!cuda(&machine, "TMPDIR=/nonexistent").says("set TMPDIR").out.contains("nvidia-smi"));
     machine
         .pipe("PIPE_DEVICE_TIMEOUT=soon", "doctor --device cuda")
         .exits(2)
@@ -37,12 +38,14 @@ fn a_toolkit_must_suit_both_the_driver_and_the_card() {
     const OF_13: &str = "pip install nvidia-cuda-{nvrtc,runtime,cccl,crt}'<13.1'";
     cuda(Machine::new("").driver(13000, CARD, "return 0"), "")
         .says("Mock A answers, but no CUDA toolkit")
+        .says("cuda`, which is no folder")
         .says(OF_13);
     for (driver, card, nvrtc, cause, fix) in [
         (12040, CARD, [13, 0], "is newer than the driver, which runs CUDA 12.4", OF_12),
         (12040, CARD, [12, 8], "is newer than the driver, which runs CUDA 12.4", OF_12),
         (13000, CARD, [11, 8], "is older than 12.0", OF_13),
         (13000, r#"{"Old", 7, 1}"#, [13, 0], "does not compile for compute capability 7.1", "-cu12'<13'"),
+        (13000, r#"{"Older", 3, 7}"#, [12, 4], "has compute capability 3.7", "use a newer card"),
         (13000, r#"{"New", 99, 0}"#, [12, 4], "does not compile for compute capability 99.0", "capability"),
         (12040, r#"{"New", 99, 0}"#, [12, 4], "compute capability 99.0", "install a newer NVIDIA driver"),
     ] {

@@ -81,9 +81,7 @@ fn a_second_process_compiles_nothing_and_only_a_whole_built_in_adds_kernels() {
     assert_eq!((compiled(), machine.take_log("loaded").lines().count()), (0, loaded));
     assert!(machine.log("cards").lines().all(|card| card == "mock-a"));
 
-    // A task's own code has no way in, and a built-in that its variables may have steered adds nothing.
-    let archive = machine.remembered("kernels").remove(0);
-    let before = fs::read(&archive).unwrap();
+    // A task's own code has no way in, and no variable of a stage moves a built-in to another card.
     if std::env::var_os("PIPE_TEST_ISOLATION").is_some() {
         run("meddle").ok();
         let under_landlock = format!("{variables} PIPE_ISOLATION=landlock");
@@ -94,10 +92,10 @@ fn a_second_process_compiles_nothing_and_only_a_whole_built_in_adds_kernels() {
     machine.project.edit(
         "p.toml",
         "with = { model = \"tiny\"",
-        "env.LD_BIND_NOT = '1'\nwith = { model = \"small\"",
+        "env.CUDA_VISIBLE_DEVICES = 'mock-other'\nwith = { model = \"small\"",
     );
-    run("train").ok();
-    assert!(compiled() > 0 && fs::read(&archive).unwrap() == before);
+    run("train").ok().says("does not get CUDA_VISIBLE_DEVICES");
+    assert!(compiled() > 0 && machine.log("cards").lines().all(|card| card == "mock-a"));
     assert_eq!(machine.remembered("kernels").len(), 1);
 
     // A pass holds for one driver and one compiler.
@@ -109,6 +107,20 @@ fn a_second_process_compiles_nothing_and_only_a_whole_built_in_adds_kernels() {
     machine.toolkit(&toolkit, [12, 9], "81");
     fs::remove_file(toolkit.join("lib64/libnvrtc.so.13")).unwrap();
     run("train").exits(2).says("since this is its first use");
+}
+
+#[test]
+fn doctor_names_the_card_that_fails_and_withdraws_its_pass() {
+    let machine = Machine::new(TRAIN);
+    let cards = format!("{CARD}, {CARD}, {{\"Other\", 7, 5}}");
+    machine.driver(13000, &cards, "return 0").toolkit(&machine.path("cuda"), [13, 0], "81");
+    touch(&machine.path("log"), &["refuse"]);
+    machine.pipe("", "run p.toml --device cuda").exits(2);
+    let failed = machine.remembered("failed").remove(0);
+    fs::rename(&failed, failed.with_extension("passed")).unwrap();
+    let done = machine.pipe("", "doctor --device cuda").exits(1);
+    done.says("card 0: Mock A fails").says("1 of 3 cards left out").says("it passed before");
+    assert!(machine.remembered("passed").is_empty());
 }
 
 /// The name in PTX of each function that the kernels crate launches.

@@ -51,7 +51,9 @@ impl Question {
 /// With a `setup`, the child gets the libraries and variables that a task would, and no compiled kernel.
 pub(super) fn ask<T: DeserializeOwned>(question: &Question, setup: Option<&Setup>) -> Result<T> {
     let parent = std::env::temp_dir();
-    let folder = pipe_store::temporary_folder(&parent, "pipe-device").at("write in", &parent)?;
+    let folder = pipe_store::temporary_folder(&parent, "pipe-device").at("write in", &parent);
+    let folder =
+        folder.map_err(|error| Error::from(error).hint("set TMPDIR to a folder that you can write in"))?;
     let (folder, mut variables) = (folder.path(), variables::base());
     for name in ["CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"] {
         variables.extend(std::env::var_os(name).map(|value| (name.into(), value)));

@@ -13,6 +13,7 @@ use pipe_builtin::{Backend, Device};
 use std::path::Path;
 
 const OLDEST: Version = Version(12, 0);
+const OLDEST_CARD: Version = Version(5, 0);
 /// CUDA 13 dropped the cards below this.
 const OLDEST_CARD_OF_13: Version = Version(7, 5);
 const NEWER_DRIVER: &str = "install a newer NVIDIA driver";
@@ -26,6 +27,13 @@ pub(super) fn set_up(project: &Path) -> Result<Setup, Unusable> {
     if driver.cuda < OLDEST {
         let why = format!("the NVIDIA driver runs CUDA {}, and pipe needs {OLDEST} or later", driver.cuda);
         return Err(Error::failure(why).hint(NEWER_DRIVER).into());
+    }
+    if card.capability < OLDEST_CARD {
+        let why = format!(
+            "{} has compute capability {}, and CUDA {OLDEST} needs {OLDEST_CARD}",
+            card.name, card.capability
+        );
+        return Err(Error::failure(why).hint("use a newer card, or `--device cpu`").into());
     }
     let mut faults = Vec::new();
     let mut newest_that_lacks_card = None;
@@ -51,10 +59,13 @@ pub(super) fn set_up(project: &Path) -> Result<Setup, Unusable> {
             None => return Ok(setup(&driver, card, &toolkit, &nvrtc)),
         }
     }
-    let why = match faults.is_empty() {
+    let mut why = match faults.is_empty() {
         true => "no CUDA toolkit was found to compile its kernels".to_owned(),
         false => format!("no CUDA toolkit suits it: {}", faults.join("; ")),
     };
+    if let Some(path) = std::env::var_os("CUDA_PATH").filter(|path| !Path::new(path).is_dir()) {
+        why += &format!("; CUDA_PATH is `{}`, which is no folder", path.display());
+    }
     let is_driver_too_old = newest_that_lacks_card.is_some_and(|version| version >= driver.cuda);
     let fix = if is_driver_too_old { NEWER_DRIVER.to_owned() } else { installing(driver.cuda, card) };
     Err(Error::failure(format!("{} answers, but {why}", card.name)).hint(fix).into())
@@ -131,9 +142,13 @@ fn setup(driver: &Driver, card: &Card, toolkit: &Toolkit, nvrtc: &Nvrtc) -> Setu
         "compute capability {}, driver for CUDA {}, NVRTC {}",
         card.capability, driver.cuda, nvrtc.version
     );
+    let unused = match driver.cards.iter().filter(|other| *other != card).count() {
+        0 => String::new(),
+        count => format!(", with {count} of {} cards left out as another model", driver.cards.len()),
+    };
     Setup {
         device: Device { backend: Backend::Cuda, name: card.name.clone() },
-        about: format!("{versions} in {}", toolkit.home.display()),
+        about: format!("{versions} in {}{unused}", toolkit.home.display()),
         identity: [versions, stamp(&driver.library), stamp(&toolkit.nvrtc), toolkit.header_stamp()]
             .join("\n"),
         cards: alike.map(|(name, _)| name).collect(),

@@ -46,8 +46,10 @@ impl Kernels {
         Ok(())
     }
 
+    /// A pass that this user could not withdraw may have been failed since.
     pub(super) fn has_passed(&self) -> bool {
         self.file("passed").is_file()
+            && rustix::fs::access(&self.folder, rustix::fs::Access::WRITE_OK).is_ok()
     }
 
     /// A store that cannot be written costs only another test.

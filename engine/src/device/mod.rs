@@ -30,12 +30,14 @@ impl From<Error> for Unusable {
     }
 }
 
-/// Says whose fault a failure is, and the fix. An interrupt or a wrong setting stays as it is.
+/// Says whose fault a failure is, and the fix. An interrupt, a wrong setting or a known fix stays as it is.
 fn blame(error: Error, subject: &str, fix: &str) -> Error {
-    if error.cause() == Cause::Failure { error.about(subject).hint(fix) } else { error }
+    let is_explained = error.cause() != Cause::Failure || miette::Diagnostic::help(&error).is_some();
+    if is_explained { error } else { error.about(subject).hint(fix) }
 }
 
 /// A device that answers, and what a process needs to use it.
+#[derive(Clone)]
 pub(crate) struct Setup {
     pub device: Device,
     /// Its driver and compiler, for people.
@@ -124,6 +126,10 @@ pub(crate) struct Chosen {
 }
 
 impl Chosen {
+    pub fn is_tested(&self) -> bool {
+        self.kernels.is_some()
+    }
+
     /// As [`Setup::furnish`], with a copy of the kernels compiled so far.
     pub fn furnish(&self, folder: &Path, start: &Path, variables: &mut Variables) -> Result<()> {
         let Some(kernels) = &self.kernels else { return Ok(()) };
@@ -227,19 +233,35 @@ impl Devices {
         Some(Kernels::new(self.cache.as_ref()?, &identity))
     }
 
+    /// As [`Self::test`], on each of the cards in turn.
+    pub fn test_every_card(&self, setup: &Setup) -> Result<String> {
+        if setup.cards.len() < 2 {
+            return self.test(setup);
+        }
+        let test = |card: &String| {
+            let agreement = self.test(&Setup { cards: vec![card.clone()], ..setup.clone() });
+            agreement.map(|it| format!("card {card}: {it}")).map_err(|it| it.about(format!("card {card}")))
+        };
+        Ok(setup.cards.iter().map(test).collect::<Result<Vec<_>>>()?.join("; "))
+    }
+
     /// Tests a GPU now, remembers a pass and forgets an earlier one on a failure. Gives how well it agrees.
-    pub fn test(&self, setup: &Setup) -> Result<String> {
+    fn test(&self, setup: &Setup) -> Result<String> {
         let result: Result<String> = setup.ask(Question::Test);
         if result.as_ref().is_err_and(|error| error.cause() != Cause::Failure) {
             return result;
         }
-        if let Some(kernels) = self.kernels(setup) {
-            kernels.record(&result);
-        }
+        let kernels = self.kernels(setup);
+        let fix = match kernels.as_ref().is_some_and(Kernels::has_passed) {
+            true => {
+                "it passed before, so unless it is only short of memory, check what it computed with \
+                 `pipe verify --device cpu`, and `pipe retract` what is wrong"
+            }
+            false => "use `--device cpu`, or free the card's memory if it is short of it",
+        };
+        kernels.iter().for_each(|kernels| kernels.record(&result));
         result.map_err(|error| {
-            error.about(format!("{} fails its test against the CPU", setup.device.name)).hint(
-                "if the card is short of memory, free some; else use `--device cpu`, and report what `pipe doctor` says",
-            )
+            blame(error, &format!("{} fails its test against the CPU", setup.device.name), fix)
         })
     }
 }

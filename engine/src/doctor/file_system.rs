@@ -6,7 +6,7 @@ use crate::{Error, Result};
 use bytesize::ByteSize;
 use pipe_store::{Access, AtPath, Key, Store};
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 const NAME: &str = "store";
 const MOVE: &str = "put the store on another file system, with `--store` or PIPE_STORE";
@@ -69,7 +69,8 @@ pub(super) fn examine(store: &Path) -> Finding {
     let store = real(store);
     let place = store.display();
     let exists = store.join("format").exists();
-    if let Err(error) = Store::open(&store, Access::Read) {
+    let placed = if store.is_dir() { Store::check_place(&store) } else { Ok(()) };
+    if let Err(error) = placed.and_then(|()| Store::open(&store, Access::Read)) {
         return Finding::of(NAME, Health::Failed, &error.into());
     }
     let folder = store.ancestors().find(|folder| folder.exists()).unwrap_or(&store);
@@ -78,6 +79,17 @@ pub(super) fn examine(store: &Path) -> Finding {
         mount_of(&table, folder).unwrap_or(Mount { kind: "an unknown file system".into(), options: vec![] });
     let about = format!("{place} {} on {}", if exists { "is" } else { "would be" }, mount.kind);
 
+    let inside = fs::read_dir(&store).into_iter().flatten().flatten().map(|entry| entry.path());
+    let folders = inside.filter(|path| path.is_dir() && !path.ends_with("lost+found"));
+    let is_closed = |path: &PathBuf| rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_err();
+    if let Some(closed) = [folder.to_owned()].into_iter().chain(folders).find(is_closed) {
+        return Finding::new(
+            NAME,
+            Health::Failed,
+            format!("{about}: you cannot write in {}", closed.display()),
+        )
+        .fix("change its owner or permissions, or name another store with `--store` or PIPE_STORE");
+    }
     let trial = pipe_store::temporary_folder(folder, ".tmp").at("write in", folder);
     if let Err(error) = trial.map_err(Error::from).and_then(|trial| try_out(trial.path())) {
         return Finding::new(NAME, Health::Failed, format!("{about}: {error}")).fix(MOVE);

@@ -113,8 +113,9 @@ impl Project {
         } else if devices.tested().contains(&backend) {
             let setup = devices.find(backend)?;
             tracing::info!("testing {} against the CPU", setup.device);
-            let agreement =
-                devices.test(&setup).map_err(|error| error.followed_by(&format!("; {}", setup.about)))?;
+            let agreement = devices
+                .test_every_card(&setup)
+                .map_err(|error| error.followed_by(&format!("; {}", setup.about)))?;
             let message = format!("{}, {}; {agreement}", setup.device.name, setup.about);
             (setup, message)
         } else {

@@ -4,7 +4,7 @@ use super::environment::{self, Variables};
 use super::isolation::Isolation;
 use super::mask::Mask;
 use super::world::World;
-use super::{Host, Job, Lease, activation, builtin, harvest, hint, lost};
+use super::{Host, Job, Lease, activation, builtin, harvest, hint, lost, tensor};
 use crate::bind::parts;
 use crate::environment::container::Remover;
 use crate::linux::{Drain, Ending, Launch, Relay, interrupt, machine};
@@ -111,6 +111,9 @@ fn work(host: &Host, job: &Job, lease: &Lease, isolation: Isolation, may_fail: b
     let world = world.inspect_err(|_| store.discard_work(job.key))?;
     let finish = || {
         let ending = start(host, &world, lease, isolation, &log)?;
+        if job.task.is_tensor() {
+            tensor::drop_empty_resume_folders(&world);
+        }
         world.check_inputs(store)?;
         let (failed, mut outputs) = (own_failure(&ending).filter(|_| may_fail), IndexMap::new());
         match failed {
@@ -123,7 +126,9 @@ fn work(host: &Host, job: &Job, lease: &Lease, isolation: Isolation, may_fail: b
                 judge(ending, job)?;
                 outputs = harvest::scan_outputs(store, &world)?;
                 lost::name_lost_paths(host, &world);
-                keep_kernels(host, &world)?;
+                if let Some(gpu) = host.tested_gpu(&job.task)? {
+                    gpu.keep_kernels(&device_folder(&world));
+                }
             }
         }
         let log = store.scan(&log, &Everything, &StatCache::default())?;
@@ -137,19 +142,6 @@ fn work(host: &Host, job: &Job, lease: &Lease, isolation: Isolation, may_fail: b
 
 fn device_folder(world: &World) -> PathBuf {
     world.root.join(PRIVATE).join("device")
-}
-
-/// A built-in runs only this program's code, unless its stage's variables bring in some other.
-fn keep_kernels(host: &Host, world: &World) -> Result<()> {
-    let task = &world.job.task;
-    const STEERING: [&str; 7] = ["LD_", "CUDA_", "NV", "CUBECL_", "VK_", "MESA_", "__GL"];
-    let steers = |name: OsString| STEERING.iter().any(|start| name.to_string_lossy().starts_with(start));
-    let Some(chosen) = host.chosen(task)? else { return Ok(()) };
-    let mut names = environment::declared(task).into_keys().chain(environment::passed(task).into_keys());
-    if task.environment.is_none() && !names.any(steers) {
-        chosen.keep_kernels(&device_folder(world));
-    }
-    Ok(())
 }
 
 /// Completes `launch`. What it gives must live until the task has ended.
@@ -166,16 +158,16 @@ fn prepare<'a>(
         return image.enter(activation::inside(host, world, lease, passed), launch);
     }
     let mut variables = environment::defaults();
-    variables.extend(passed);
+    let (task, gpu) = (&world.job.task, host.tested_gpu(&world.job.task)?);
+    variables.extend(if gpu.is_some() { tensor::variables_on_gpu(task, passed) } else { passed });
     variables.extend(environment::base());
     variables.extend(environment::of_job(world.job, lease, host.replay));
     isolation.confine(host, world, launch, &mut variables)?;
-    activation::activate(host, world, &mut variables)?;
-    if let Some(chosen) = host.chosen(&world.job.task)? {
-        chosen.furnish(&device_folder(world), &world.folder, &mut variables)?;
-    }
-    if let Some(built) = &world.built {
-        built.wrap(&world.job.task.env, &mut launch.arguments);
+    if let Some(gpu) = gpu {
+        gpu.furnish(&device_folder(world), &world.folder, &mut variables)?;
+    } else {
+        activation::activate(host, world, &mut variables)?;
+        world.built.iter().for_each(|built| built.wrap(&task.env, &mut launch.arguments));
     }
     launch.environment = variables.into_iter().collect();
     Ok(None)

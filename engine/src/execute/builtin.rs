@@ -1,7 +1,7 @@
 //! Built-ins run in a child: this same program, told what to do in a file.
 
-use super::Host;
 use super::world::World;
+use super::{Host, tensor};
 use crate::plan::PRIVATE;
 use crate::{Builtins, Error, Result};
 use pipe_builtin::{Staged, Task};
@@ -45,11 +45,16 @@ pub(super) fn command(
                 .collect(),
         )
     });
+    let device = host.device(planned)?;
     let task = Task {
         inputs: inputs.collect(),
         outputs: planned.outputs.iter().map(|output| (output.name.clone(), (&output.path).into())).collect(),
-        resume: world.seen_resume(),
-        backend: host.device(planned)?.backend,
+        resume: if planned.is_tensor() {
+            tensor::resume_folder(world, &device)?
+        } else {
+            world.seen_resume()
+        },
+        backend: device.backend,
         progress: Some(world.seen(&private.join(PROGRESS))),
     };
     let (call, path) =

@@ -16,6 +16,7 @@ mod result;
 mod shared;
 mod slurm;
 mod temporary;
+mod tensor;
 mod world;
 
 pub(crate) use attempt::{Session, shell};
@@ -110,6 +111,11 @@ impl Host {
     /// `None` for a task that is no tensor built-in.
     fn chosen(&self, task: &Task) -> Result<Option<&Chosen>> {
         task.is_tensor().then(|| self.tensor_device()).transpose()
+    }
+
+    /// `None` unless the task is a tensor built-in on a GPU that has passed its test.
+    fn tested_gpu(&self, task: &Task) -> Result<Option<&Chosen>> {
+        Ok(self.chosen(task)?.filter(|chosen| chosen.is_tested()))
     }
 
     pub fn device(&self, task: &Task) -> Result<Device> {

@@ -105,7 +105,7 @@ impl<'a> Grader<'a> {
             },
         };
         let outputs = task.outputs.iter().map(|output| (output.name.clone(), Grade::Unchecked)).collect();
-        let notes = vec![format!("not replayed: {trusted}")];
+        let notes = [vec![format!("not replayed: {trusted}")], self.surroundings(index)?].concat();
         self.reports[index] = Some(Replayed { outputs, notes, ..Replayed::new(&task.name) });
         Ok(None)
     }

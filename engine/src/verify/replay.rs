@@ -1,7 +1,7 @@
 //! Replaying a seal's tasks in a scratch store.
 
 use super::grade::Grader;
-use super::{Replayed, VerifyOptions};
+use super::{Grade, Replayed, VerifyOptions};
 use crate::bind::InPlace;
 use crate::execute::{Host, Local, replay_folder};
 use crate::language::suggest;
@@ -66,7 +66,26 @@ pub(super) fn replay(
         }
         return Err(error);
     }
-    Ok(replay.grader.into_reports())
+    let mut reports = replay.grader.into_reports();
+    if options.stage.is_some() {
+        demand_a_comparison(
+            &mut reports,
+            &tasks().filter(|task| is_chosen(task)).map(|task| &task.name).collect(),
+        );
+    }
+    Ok(reports)
+}
+
+/// A stage that was asked for by name does not reproduce on trust alone.
+fn demand_a_comparison(reports: &mut [Replayed], chosen: &HashSet<&String>) {
+    let is_trusted = |report: &Replayed| {
+        !report.outputs.is_empty() && report.outputs.values().all(|grade| *grade == Grade::Unchecked)
+    };
+    let reports: Vec<_> = reports.iter_mut().filter(|report| chosen.contains(&report.name)).collect();
+    if reports.iter().all(|report| is_trusted(report)) {
+        let why = "none of its outputs was compared; give one a `replay` rule, or replay a built-in on the device and build that ran it";
+        reports.into_iter().for_each(|report| report.not_replayed = Some(why.to_owned()));
+    }
 }
 
 struct Replay<'a> {

@@ -156,7 +156,7 @@ fn compare(found: &Results, expected: &Results, precision: &str, tolerance: f64)
         let error = (squares / expected.iter().map(|b| f64::from(*b).powi(2)).sum::<f64>()).sqrt();
         ensure!(
             error <= tolerance,
-            "in {precision}, {name} is off by {error:.1e}, and may be by {tolerance:.1e}"
+            "in {precision}, {name} is off by {error:.1e} of its size, and at most {tolerance:.1e} is allowed"
         );
         worst = worst.max(error);
     }

@@ -119,7 +119,7 @@ impl Builtin for Train {
         let collection = Collection::open(task.input("scenes")?)?;
         let places = collection.places(task.input("windows")?)?;
         collection.check(&places)?;
-        // Another device rounds differently, so it does not take up this one's work.
+        // In a resume folder of format 1, only this name keeps two back ends apart.
         let resume = Resume::open(task.resume.join(task.backend.to_string()))?;
         let (state, config) = (self.start(&resume), &self.model.0);
         let mut batches = Batches {
