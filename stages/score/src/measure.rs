@@ -139,7 +139,11 @@ impl<I: Iterator<Item = Tie> + Clone> Ranking<I> {
     /// The mean of the two error rates where they are closest; of two such places, the higher threshold.
     pub(crate) fn eer(&self) -> Option<f64> {
         let gap = |(miss, alarm): &(f64, f64)| (miss - alarm).abs();
-        let (miss, alarm) = self.errors()?.min_by(|a, b| gap(a).total_cmp(&gap(b)))?;
+        // Once the rates have crossed, they only move apart.
+        let mut have_crossed = false;
+        let until_then =
+            self.errors()?.take_while(|(miss, alarm)| !std::mem::replace(&mut have_crossed, miss <= alarm));
+        let (miss, alarm) = until_then.min_by(|a, b| gap(a).total_cmp(&gap(b)))?;
         Some((miss + alarm) / 2.0)
     }
 

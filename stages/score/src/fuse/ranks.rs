@@ -54,6 +54,9 @@ impl<'a> Index<'a> {
         let (mut slots, mut counts) = ([0; ABREAST], [0; ABREAST]);
         slots.iter_mut().zip(scores).for_each(|(slot, &score)| *slot = self.histogram.slot(score));
         counts.iter_mut().zip(slots).for_each(|(count, slot)| *count = self.starts[slot] as usize);
+        // A loop that only loads keeps more loads in flight than one that also compares.
+        let bits = |at: usize| self.reference[at.min(self.reference.len() - 1)].to_bits();
+        std::hint::black_box(counts.iter().fold(0, |all, &count| all ^ bits(count) ^ bits(count + 7)));
         for (count, &score) in counts.iter_mut().zip(scores) {
             if let Some(near) = self.reference[*count..].first_chunk::<8>() {
                 *count += near.iter().filter(|&&r| r < score).count();
