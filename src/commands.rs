@@ -310,8 +310,10 @@ fn verified(seals: Vec<Verified>) -> Answer {
         if !differing.is_empty() {
             damage.push(format!("the seal {} does not reproduce: {differing}", seal.id.short()));
         } else if !not_replayed.is_empty() {
-            unstarted
-                .push(format!("tasks of the seal {} could not start here: {not_replayed}", seal.id.short()));
+            unstarted.push(format!(
+                "tasks of the seal {} could not be replayed here: {not_replayed}",
+                seal.id.short()
+            ));
         }
     }
     let answer = Answer::new(seals.iter().map(text::verified).collect(), json!({ "seals": seals }));
