@@ -10,6 +10,7 @@
 //! | `ID.kernels` | a tar of the caches, then its hash |
 
 use super::toolkit::named;
+use crate::paths::is_writable;
 use itertools::Itertools;
 use std::fs;
 use std::io::{self, Write};
@@ -48,8 +49,7 @@ impl Kernels {
 
     /// A pass that this user could not withdraw may have been failed since.
     pub(super) fn has_passed(&self) -> bool {
-        self.file("passed").is_file()
-            && rustix::fs::access(&self.folder, rustix::fs::Access::WRITE_OK).is_ok()
+        self.file("passed").is_file() && is_writable(&self.folder)
     }
 
     /// A store that cannot be written costs only another test.

@@ -9,7 +9,7 @@ pub use child::{DEVICE_COMMAND, DeviceTests, answer_about_device};
 
 use crate::environment::Variables;
 use crate::linux::{machine, opening};
-use crate::paths::{real, relative};
+use crate::paths::{is_writable, real, relative};
 use crate::{Builtins, Cause, Error, Project, Result};
 use child::Question;
 use kernels::Kernels;
@@ -159,8 +159,8 @@ pub(crate) struct Devices {
 impl Devices {
     /// What is remembered lies in the project's store, which no task can reach; or else in the store `spare`.
     pub fn new(project: &Project, spare: Option<&Path>) -> Self {
-        let may_write = || rustix::fs::access(&project.store, rustix::fs::Access::WRITE_OK).is_ok();
-        let own = (project.store.join("format").exists() && may_write()).then(|| real(&project.store));
+        let own = (project.store.join("format").exists() && is_writable(&project.store))
+            .then(|| real(&project.store));
         Self {
             project: project.root.clone(),
             builtins: project.builtins.clone(),
@@ -259,7 +259,9 @@ impl Devices {
             }
             false => "use `--device cpu`, or free the card's memory if it is short of it",
         };
-        kernels.iter().for_each(|kernels| kernels.record(&result));
+        if let Some(kernels) = kernels {
+            kernels.record(&result);
+        }
         result.map_err(|error| {
             blame(error, &format!("{} fails its test against the CPU", setup.device.name), fix)
         })

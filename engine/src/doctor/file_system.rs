@@ -1,12 +1,12 @@
 //! Whether a store can live where it is, or would be.
 
 use super::{Finding, Health};
-use crate::paths::real;
+use crate::paths::{is_writable, real};
 use crate::{Error, Result};
 use bytesize::ByteSize;
 use pipe_store::{Access, AtPath, Key, Store};
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 const NAME: &str = "store";
 const MOVE: &str = "put the store on another file system, with `--store` or PIPE_STORE";
@@ -81,8 +81,7 @@ pub(super) fn examine(store: &Path) -> Finding {
 
     let inside = fs::read_dir(&store).into_iter().flatten().flatten().map(|entry| entry.path());
     let folders = inside.filter(|path| path.is_dir() && !path.ends_with("lost+found"));
-    let is_closed = |path: &PathBuf| rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_err();
-    if let Some(closed) = [folder.to_owned()].into_iter().chain(folders).find(is_closed) {
+    if let Some(closed) = [folder.to_owned()].into_iter().chain(folders).find(|path| !is_writable(path)) {
         return Finding::new(
             NAME,
             Health::Failed,

@@ -16,7 +16,7 @@ use super::install::Build;
 use super::inventory::{self, Scrutiny};
 use super::{Environment, installed, tool};
 use crate::linux::interrupt;
-use crate::paths::real;
+use crate::paths::{is_writable, real};
 use crate::{Cause, Error, Project, Result};
 use foldhash::{HashMap, HashSet};
 use pipe_store::{Access, AtPath, Store, Tally, remove};
@@ -89,8 +89,7 @@ fn id(environment: &Environment) -> String {
 impl Cache {
     /// Environments lie in the project's store. A replay's `store` takes them where there is none to write in.
     pub fn new(project: &Project, store: Arc<Store>) -> Self {
-        let may_write = || rustix::fs::access(&project.store, rustix::fs::Access::WRITE_OK).is_ok();
-        let in_project = project.store.join("format").exists() && may_write();
+        let in_project = project.store.join("format").exists() && is_writable(&project.store);
         let own = if in_project { real(&project.store) } else { store.root().to_owned() };
         let folder = named_folder().unwrap_or_else(|| own.join("cache/environments"));
         Self { folder, project: project.root.clone(), store, slots: Mutex::default() }

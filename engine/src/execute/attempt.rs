@@ -167,7 +167,9 @@ fn prepare<'a>(
         gpu.furnish(&device_folder(world), &world.folder, &mut variables)?;
     } else {
         activation::activate(host, world, &mut variables)?;
-        world.built.iter().for_each(|built| built.wrap(&task.env, &mut launch.arguments));
+        if let Some(built) = &world.built {
+            built.wrap(&task.env, &mut launch.arguments);
+        }
     }
     launch.environment = variables.into_iter().collect();
     Ok(None)

@@ -1,5 +1,6 @@
 //! Every metric, once. Each is a pass over the distinct scores from the highest down.
 
+use itertools::Itertools;
 use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -140,9 +141,7 @@ impl<I: Iterator<Item = Tie> + Clone> Ranking<I> {
     pub(crate) fn eer(&self) -> Option<f64> {
         let gap = |(miss, alarm): &(f64, f64)| (miss - alarm).abs();
         // Once the rates have crossed, they only move apart.
-        let mut have_crossed = false;
-        let until_then =
-            self.errors()?.take_while(|(miss, alarm)| !std::mem::replace(&mut have_crossed, miss <= alarm));
+        let until_then = self.errors()?.take_while_inclusive(|(miss, alarm)| miss > alarm);
         let (miss, alarm) = until_then.min_by(|a, b| gap(a).total_cmp(&gap(b)))?;
         Some((miss + alarm) / 2.0)
     }
