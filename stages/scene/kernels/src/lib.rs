@@ -22,6 +22,8 @@ mod tape;
 mod testing;
 
 pub use conv::Convolution;
+pub use cpu::lanes::wide;
+pub use cpu::math::{exp, sigmoid, softplus};
 pub use lift::Lookup;
 pub use render::{Grid, Ray, weigh};
 pub use resize::enlarge;

@@ -206,7 +206,7 @@ fn width() -> usize {
 
 /// Runs `body` compiled for the widest registers. It, and all that it calls, must be `#[inline(always)]`.
 #[inline(always)]
-pub(crate) fn wide<R>(body: impl FnOnce() -> R) -> R {
+pub fn wide<R>(body: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
     {
         #[target_feature(enable = "avx512f,avx512vl,avx512dq,avx2,fma")]
