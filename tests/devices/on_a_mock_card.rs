@@ -121,6 +121,11 @@ fn doctor_names_the_card_that_fails_and_withdraws_its_pass() {
     let done = machine.pipe("", "doctor --device cuda").exits(1);
     done.says("card 0: Mock A fails").says("1 of 3 cards left out").says("it passed before");
     assert!(machine.remembered("passed").is_empty());
+
+    // Another card's pass does not stand for it.
+    fs::rename(&failed, failed.with_extension("passed")).unwrap();
+    let run = machine.pipe("", "run p.toml --device cuda").exits(2);
+    run.says("testing card 0 against the CPU, since it failed its last test").says("card 0: Mock A fails");
 }
 
 /// The name in PTX of each function that the kernels crate launches.

@@ -7,6 +7,7 @@
 //! | File | Holds |
 //! |---|---|
 //! | `ID.passed` or `ID.failed` | the last test's result. `ID` is the hash of the build, the card, its driver and its compiler |
+//! | `ID.CARD.faulty` | nothing. The card whose name has this hash failed its own last test |
 //! | `ID.kernels` | a tar of the caches, then its hash |
 
 use super::toolkit::named;
@@ -25,6 +26,10 @@ const KEPT: usize = 8;
 pub(crate) struct Kernels {
     folder: PathBuf,
     id: String,
+}
+
+fn faulty(card: &str) -> String {
+    format!("{}.faulty", &blake3::hash(card.as_bytes()).to_hex()[..16])
 }
 
 impl Kernels {
@@ -60,6 +65,15 @@ impl Kernels {
         };
         let _ = fs::remove_file(self.file(old));
         let _ = self.put(new, text.as_bytes());
+    }
+
+    pub(super) fn has_failed(&self, card: &str) -> bool {
+        self.file(&faulty(card)).exists()
+    }
+
+    pub(super) fn record_card(&self, card: &str, has_passed: bool) {
+        let _ =
+            if has_passed { fs::remove_file(self.file(&faulty(card))) } else { self.put(&faulty(card), b"") };
     }
 
     /// The tar, if there is one and it is whole.

@@ -207,7 +207,12 @@ impl Devices {
         let kernels = self.kernels(&setup);
         if !kernels.as_ref().is_some_and(Kernels::has_passed) {
             tracing::info!("testing {} against the CPU, since this is its first use", setup.device);
-            self.test(&setup)?;
+            self.test(&setup, false)?;
+        }
+        // The pass is of a model of card, so it must not stand for one of that model which has failed.
+        for card in setup.cards.iter().filter(|card| kernels.as_ref().is_some_and(|it| it.has_failed(card))) {
+            tracing::info!("testing card {card} against the CPU, since it failed its last test");
+            self.test_card(&setup, card, false)?;
         }
         Ok(Chosen { setup, kernels })
     }
@@ -235,31 +240,43 @@ impl Devices {
 
     /// As [`Self::test`], on each of the cards in turn.
     pub fn test_every_card(&self, setup: &Setup) -> Result<String> {
-        if setup.cards.len() < 2 {
-            return self.test(setup);
+        let passed_before = self.kernels(setup).as_ref().is_some_and(Kernels::has_passed);
+        match &setup.cards[..] {
+            [] => self.test(setup, passed_before),
+            [card] => self.test_card(setup, card, passed_before),
+            cards => {
+                let test = |card: &String| {
+                    Ok(format!("card {card}: {}", self.test_card(setup, card, passed_before)?))
+                };
+                Ok(cards.iter().map(test).collect::<Result<Vec<_>>>()?.join("; "))
+            }
         }
-        let test = |card: &String| {
-            let agreement = self.test(&Setup { cards: vec![card.clone()], ..setup.clone() });
-            agreement.map(|it| format!("card {card}: {it}")).map_err(|it| it.about(format!("card {card}")))
-        };
-        Ok(setup.cards.iter().map(test).collect::<Result<Vec<_>>>()?.join("; "))
+    }
+
+    /// As [`Self::test`], on this card, whose own failure is remembered until it passes.
+    fn test_card(&self, setup: &Setup, card: &str, passed_before: bool) -> Result<String> {
+        let result = self.test(&Setup { cards: vec![card.to_owned()], ..setup.clone() }, passed_before);
+        let has_answered = !result.as_ref().is_err_and(|error| error.cause() != Cause::Failure);
+        if let Some(kernels) = self.kernels(setup).filter(|_| has_answered) {
+            kernels.record_card(card, result.is_ok());
+        }
+        result.map_err(|error| error.about(format!("card {card}")))
     }
 
     /// Tests a GPU now, remembers a pass and forgets an earlier one on a failure. Gives how well it agrees.
-    fn test(&self, setup: &Setup) -> Result<String> {
+    fn test(&self, setup: &Setup, passed_before: bool) -> Result<String> {
         let result: Result<String> = setup.ask(Question::Test);
         if result.as_ref().is_err_and(|error| error.cause() != Cause::Failure) {
             return result;
         }
-        let kernels = self.kernels(setup);
-        let fix = match kernels.as_ref().is_some_and(Kernels::has_passed) {
+        let fix = match passed_before {
             true => {
                 "it passed before, so unless it is only short of memory, check what it computed with \
                  `pipe verify --device cpu`, and `pipe retract` what is wrong"
             }
             false => "use `--device cpu`, or free the card's memory if it is short of it",
         };
-        if let Some(kernels) = kernels {
+        if let Some(kernels) = self.kernels(setup) {
             kernels.record(&result);
         }
         result.map_err(|error| {
