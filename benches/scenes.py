@@ -1,6 +1,6 @@
-"""The renderer and training steps, beside the PyTorch reference: scenes.py DATA [WORK...]
+"""The renderer, the plane sweep and training steps, beside the PyTorch reference: scenes.py DATA [WORK...]
 
-DATA holds reference/scene.py and data/scenes. Each side runs in a process of its own, on every core.
+DATA holds reference/scene.py, reference/baselines.py and data/scenes. Each side runs in a process of its own, on every core.
 `pipe` must be built with `--features bench`.
 """
 
@@ -18,7 +18,7 @@ from typing import Any
 
 from measure import PIPE, row, run
 
-REPEATS = {"renderer": 15, "small_step": 15, "full_step": 2}
+REPEATS = {"renderer": 15, "sweep": 15, "small_step": 15, "full_step": 2}
 
 # ROUND gives each call a key of its own, so that a shared store never answers from an earlier one.
 MEASURE = """
@@ -73,6 +73,13 @@ def reference(work: str, device: str, data: Path, repeats: int, mode: str) -> fl
             image = scene.render(*grids, model.bounds, target["origin"], target["direction"], 64)
             torch.stack([part.sum() for part in image.values()]).sum().backward()
             return [grid.grad.cpu() for grid in grids]
+    elif work == "sweep":
+        baselines, targets = importlib.import_module("baselines"), [scene.targets(w, model.bounds) for w in windows]
+
+        def step(index: int) -> object:
+            window, target = windows[index % 13], targets[index % 13]
+            rays = tuple(target[name].view(*window.depth.shape, 3) for name in ("origin", "direction"))
+            return baselines.sweep(window.context(), rays, model.bounds)
     else:
 
         def step(index: int) -> object:

@@ -44,7 +44,7 @@ fn each_gate_can_fail(ran: &Project) {
             _ => report(""),
         }
     };
-    let inputs: Value = decision["inputs"]
+    let mut inputs: Value = decision["inputs"]
         .as_table()
         .unwrap()
         .iter()
@@ -56,9 +56,13 @@ fn each_gate_can_fail(ran: &Project) {
         "params = {{ train_scenes = 8, val_scenes = 4 }}\nsource.r.path = 'r'\n[stage.d]\nuses = 'seal'\ninputs = {{ {} }}",
         names.join(", ")
     );
+    // Three findings wait for more than a few steps give.
+    inputs["geometry"]["parameters"]["steps"] = json!(200);
+    inputs["replay"][1]["metrics"]["depth_absrel"] = json!(0.049);
     let project = Project::new(&format!("{head}\ngates = {}", decision["gates"]));
     let better = |psnr: f64| json!({ "psnr": psnr, "depth_absrel": 0, "normal_deg": 0 });
     let interval = |low: f64| json!({ "surface_vs_free": { "auroc_interval": [0.6, 1] }, "surface_vs_behind": { "auroc_interval": [low, 1] } });
+    let correlations = |scenes: [f64; 3]| json!(scenes.map(|it| json!({ "risk": { "spearman": it } })));
     let cases = [
         ("selection", "/val/selected/0", json!("other"), inputs["train"]["selected"][0].clone()),
         ("checkpoint_replay", "/replay/1/metrics/psnr", json!(1), Value::Null),
@@ -74,29 +78,44 @@ fn each_gate_can_fail(ran: &Project) {
         ("evidence_separates", "/audit/macro", interval(0.51), interval(0.5)),
         ("directional_colour", "/oracle/variants/typed_per_view/psnr_after", json!(99), json!(0)),
         ("fusion_helps", "/fusion/detectors/fused/auroc", json!(1), json!(0.1)),
+        ("beats_baselines", "/comparison/difference/low", json!(0.01), json!(0)),
+        (
+            "gate_limits_geometry",
+            "/ungated/metrics/depth_absrel",
+            json!(0),
+            inputs["replay"][2]["metrics"]["depth_absrel"].clone(),
+        ),
+        ("grid_limits_geometry", "/geometry/variants/density/depth_absrel_after", json!(0.05), json!(0.049)),
+        (
+            "error_rises_with_risk",
+            "/audit/scenes",
+            correlations([0.3, 0.4, 0.5]),
+            correlations([0.0, 0.1, 0.5]),
+        ),
     ];
-    for (index, (gate, place, passing, failing)) in cases.into_iter().enumerate() {
-        for (value, verdict) in [(passing, "pass"), (failing, "fail")] {
-            let mut inputs = inputs.clone();
-            *inputs.pointer_mut(place).unwrap() = value;
-            for (name, report) in inputs.as_object().unwrap() {
-                project.write(&format!("r/{name}.json"), &report.to_string());
-            }
-            let run = project
-                .pipe("run p.toml --json")
-                .exits(if verdict == "fail" && index < 4 { 3 } else { 0 })
-                .json();
-            assert_eq!(
-                run["seals"][0]["gates"]
-                    .as_array()
-                    .unwrap()
-                    .iter()
-                    .find(|found| found["name"] == gate)
-                    .unwrap()["verdict"],
-                verdict,
-                "{gate}"
-            );
+    let judge = |gate: &str, place: &str, value: Value, code: i32| {
+        let mut inputs = inputs.clone();
+        *inputs.pointer_mut(place).unwrap() = value;
+        for (name, report) in inputs.as_object().unwrap() {
+            project.write(&format!("r/{name}.json"), &report.to_string());
         }
+        let run = project.pipe("run p.toml --json").exits(code).json();
+        run["seals"][0]["gates"].as_array().unwrap().iter().find(|found| found["name"] == gate).unwrap()["verdict"].clone()
+    };
+    assert_eq!(cases.len(), decision["gates"].as_table().unwrap().len());
+    for (index, (gate, place, passing, failing)) in cases.into_iter().enumerate() {
+        assert_eq!(judge(gate, place, passing, 0), "pass", "{gate}");
+        assert_eq!(judge(gate, place, failing, if index < 4 { 3 } else { 0 }), "fail", "{gate}");
+    }
+    for (gate, place, value) in [
+        ("renderer_change", "/replay/1/metrics/depth_absrel", json!(0.05)),
+        ("directional_colour", "/replay/1/metrics/depth_absrel", json!(0.05)),
+        ("beats_baselines", "/comparison/difference/low", Value::Null),
+        ("gate_limits_geometry", "/ungated/checkpoint/step", json!(999)),
+        ("grid_limits_geometry", "/geometry/parameters/steps", json!(199)),
+        ("error_rises_with_risk", "/audit/scenes", correlations([0.3; 3])),
+    ] {
+        assert_eq!(judge(gate, place, value, 0), "inconclusive", "{gate}");
     }
 }
 
@@ -189,4 +208,33 @@ fn it_seals_on_real_captures() {
         .pipe(&format!("run {SMOKE} --source scenes='{scenes}' --set train_scenes=8 --set val_scenes=4"))
         .ok();
     assert_eq!(project.json("outputs/phase0/evaluate_pilot/report.json")["data"], "captured");
+}
+
+#[test]
+#[ignore = "needs uv and PyPI"]
+fn a_python_model_is_judged_and_cannot_see_the_targets() {
+    let project = Project::copied("examples/views");
+    project.sh("uv lock; pipe run pipeline.toml").ok();
+    let comparison = project.json("outputs/pipeline/compare/report.json");
+    assert!(comparison["scenes"] == 8 && comparison["rows"]["model"]["metrics"]["fscore"].is_f64());
+    assert_eq!(project.pipe("verify --json").ok().grades(), ["identical"]);
+
+    // A model that looks everywhere in the project, the store and its own folder for the bytes of any target.
+    let targets = "outputs/pipeline/select_val/scenes/val/*/00{04,05,10,11}.{png,depth.npy}";
+    let search = format!(
+        "cp -r outputs/pipeline/generate/scenes mine; sha256sum {targets} | cut -c-64 > targets.txt
+         echo 'find -L . \"$1\" -type f -exec sha256sum {{}} + 2> /dev/null | grep -cFf targets.txt' > search.sh
+         bash search.sh mine"
+    );
+    assert!(project.sh(&search).ok().out.trim().parse::<u32>().unwrap() >= 64);
+    let spy = format!("! bash search.sh '{}' && python model.py predict", project.root.display());
+    project.edit("pipeline.toml", "python model.py predict", &spy);
+    project.edit(
+        "pipeline.toml",
+        "\"model.py\"]\nwrite",
+        "\"model.py\", \"search.sh\", \"targets.txt\"]\nwrite",
+    );
+    let run = "pipe run pipeline.toml predict --source scenes=mine --json";
+    project.sh(&format!("PIPE_ISOLATION=none {run}")).exits(1);
+    assert!(project.sh(run).ok().tasks("ran").contains(&"predict".to_owned()));
 }

@@ -357,11 +357,16 @@ fn phase0() -> Project {
     project.pipe("run phase0.toml --profile smoke").ok();
     let page = Page::of(&project, "");
     page.says(&[
-        "sweep[samples=128].metrics.psnr",
+        "On 4 generated scenes, the pilot",
+        "on generated scenes PSNR depth AbsRel",
+        "a plane sweep with no learning",
+        "Required gates",
+        "replay[index=-2].metrics.depth_absrel",
         "Curves",
         "pilot",
         "Sweeps",
         "sweep: metrics.psnr",
+        "sweep: metrics.ssim_scored",
         "det.svg",
     ]);
     let labels = "colour: truth colour: prediction depth: truth depth: prediction";

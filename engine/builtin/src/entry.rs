@@ -1,6 +1,6 @@
 //! The trait that a built-in implements, and the form in which the engine holds it.
 
-use crate::{Input, Leaderboard, Output, Staged, Task};
+use crate::{Input, Leaderboard, Output, Staged, Summary, Task};
 use anyhow::{Result, anyhow};
 use schemars::{JsonSchema, Schema};
 use serde::{Serialize, de::DeserializeOwned};
@@ -36,6 +36,11 @@ pub trait Builtin: DeserializeOwned + Serialize + JsonSchema {
 
     /// The candidates in one of its JSON outputs, if that records a choice among some.
     fn leaderboard(_output: &Value) -> Option<Leaderboard> {
+        None
+    }
+
+    /// The answer in one of its JSON outputs, if that holds one. A report opens with it when the seal reads the output.
+    fn summary(_output: &Value) -> Option<Summary> {
         None
     }
 
@@ -79,6 +84,7 @@ pub struct Entry {
     pub outputs: Vec<Output>,
     pub panels: &'static [&'static str],
     pub leaderboard: fn(&Value) -> Option<Leaderboard>,
+    pub summary: fn(&Value) -> Option<Summary>,
     schema: fn() -> Schema,
     resolve: fn(Value, &[&str]) -> Result<Value, Invalid>,
     run: fn(Value, &Task) -> Result<()>,
@@ -95,6 +101,7 @@ impl Entry {
             outputs: B::outputs(),
             panels: B::PANELS,
             leaderboard: B::leaderboard,
+            summary: B::summary,
             schema: || schemars::schema_for!(B),
             resolve: |with, inputs| {
                 serde_json::to_value(parse::<B>(with, inputs)?).map_err(|e| Invalid::new("", e.to_string()))

@@ -9,6 +9,7 @@ mod entry;
 mod leaderboard;
 mod port;
 mod rule;
+mod summary;
 mod task;
 
 pub use device::{Backend, Device};
@@ -16,4 +17,5 @@ pub use entry::{Builtin, Entry, Invalid};
 pub use leaderboard::{Candidate, Leaderboard};
 pub use port::{Input, Output};
 pub use rule::Rule;
+pub use summary::Summary;
 pub use task::{Progress, Staged, Task};

@@ -9,6 +9,7 @@ mod provenance;
 mod reading;
 mod replay;
 mod stages;
+mod summaries;
 mod sweeps;
 mod values;
 mod words;
@@ -57,10 +58,11 @@ impl Project {
         // The last stages tend to hold the results, and the first the bookkeeping.
         reports.reverse();
         reports.sort_by_key(|exhibit| !exhibit.is_judged);
-        let (mut tables, mut leaderboards) = (Vec::new(), Vec::new());
+        let (mut tables, mut leaderboards, mut openings) = (Vec::new(), Vec::new(), Vec::new());
         for exhibit in &reports {
             let documents = values::documents(store, exhibit, &mut unread_reports)?;
             curves::add_listed(&mut curves, exhibit, &documents, &mut unread_logs)?;
+            openings.extend(summaries::of(exhibit, &documents));
             leaderboards.extend(sweeps::leaderboards(exhibit, &documents));
             sweeps::add(&mut sweeps, exhibit, &documents);
             tables.extend(Table::of(exhibit, &documents));
@@ -77,6 +79,7 @@ impl Project {
             "is_bundle": bundle.is_some(),
             "abouts": provenance::pipeline_about(&seal)?.into_iter().chain(own_about).collect_vec(),
             "reasons": gates::reasons(&report, &gates),
+            "openings": openings,
             "disclosures": report.disclosures.lines().into_iter().chain(checked.notes).collect_vec(),
             "gates": gates,
             "curves": curves,

@@ -1,6 +1,7 @@
 //! `scene.measure`: what the scripts in `benches/` set beside PyTorch. As a built-in, it gets a device as any
 //! training does.
 
+use crate::baseline::Baseline;
 use crate::golden::{golden_model, golden_renderer, office};
 use crate::metrics::median;
 use anyhow::{Context, Result};
@@ -17,7 +18,7 @@ use std::time::Instant;
 #[derive(Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Measure {
-    /// `golden`, `renderer`, `small_step` or `full_step`.
+    /// `golden`, `renderer`, `sweep`, `small_step` or `full_step`.
     work: Work,
     /// How often to time it, after one call to warm up.
     repeats: usize,
@@ -28,6 +29,7 @@ pub struct Measure {
 enum Work {
     Golden,
     Renderer,
+    Sweep,
     SmallStep,
     FullStep,
 }
@@ -50,6 +52,7 @@ impl Builtin for Measure {
                 json!({ "renderer": golden_renderer(backend, data)?, "model": golden_model(backend, data)? })
             }
             Work::Renderer => json!({ "seconds": time_renderer(backend, data, repeats)? }),
+            Work::Sweep => json!({ "seconds": time_sweep(data, repeats)? }),
             Work::SmallStep => {
                 json!({ "seconds": time_step(backend, data, Config::SMALL, Some(2048), repeats)? })
             }
@@ -78,6 +81,12 @@ fn time_renderer(backend: Backend, data: &Path, repeats: usize) -> Result<f64> {
     let cotangent =
         vec![Pixel { rgb: Vec3::ONE, depth: 1.0, normal: Vec3::ONE, visibility: 1.0 }; rays.len()];
     time(repeats, |_| session.render_gradients(&fields, &rays, 64, &cotangent).map(drop))
+}
+
+/// The plane sweep's colour and depth, from decoded frames, with a new window each time.
+fn time_sweep(data: &Path, repeats: usize) -> Result<f64> {
+    let windows = (0..13).map(|start| office(data, start)).collect::<Result<Vec<_>>>()?;
+    time(repeats, |round| Baseline::default().predict(&windows[round % windows.len()]).map(drop))
 }
 
 /// From decoded frames, with a new window each step. With no `rays`, every target pixel, in bf16 on a GPU.

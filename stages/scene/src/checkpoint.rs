@@ -53,7 +53,7 @@ impl Study {
 
     /// `body`, after the checkpoint, the parameters, and whether the data is generated.
     pub fn report(&self, parameters: &impl Serialize, body: Value) -> Value {
-        let data = if self.collection.generated(&self.places) { "generated" } else { "captured" };
+        let data = self.collection.kind_of_data(&self.places);
         let mut report = json!({ "checkpoint": self.named, "parameters": parameters, "data": data });
         body.as_object().into_iter().flatten().for_each(|(key, value)| report[key] = value.clone());
         report

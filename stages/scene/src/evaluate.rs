@@ -1,12 +1,10 @@
 //! `scene.evaluate`: renders each window's targets and measures them.
 
 use crate::checkpoint::{self, Study, check_samples};
-use crate::collection::{TARGETS, files};
-use crate::metrics::{by_scene, measure};
+use crate::scorecard::{self, Measures, Scorecard};
 use anyhow::Result;
-use glam::Vec3;
-use pipe_builtin::{Builtin, Input, Invalid, Output, Progress, Task};
-use pipe_model::{Pixel, Ray, Target};
+use pipe_builtin::{Builtin, Input, Invalid, Output, Task};
+use pipe_model::Ray;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -21,11 +19,33 @@ pub struct Evaluate {
     samples: usize,
     /// How many rays to render at once. It changes memory, never the result.
     ray_chunk: NonZeroUsize,
+    /// `basic` if left out. `all` adds `ssim_scored`, `psnr_seen`, `chamfer` and `fscore`.
+    #[serde(skip_serializing_if = "Which::is_basic")]
+    metrics: Which,
+}
+
+#[derive(Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(inline)]
+enum Which {
+    Basic,
+    All,
+}
+
+impl Which {
+    fn is_basic(&self) -> bool {
+        matches!(self, Self::Basic)
+    }
 }
 
 impl Default for Evaluate {
     fn default() -> Self {
-        Self { index: -1, samples: 64, ray_chunk: NonZeroUsize::new(1 << 16).expect("not zero") }
+        Self {
+            index: -1,
+            samples: 64,
+            ray_chunk: NonZeroUsize::new(1 << 16).expect("not zero"),
+            metrics: Which::Basic,
+        }
     }
 }
 
@@ -35,20 +55,11 @@ impl Builtin for Evaluate {
         "Renders the target views of each window, and measures them against the truth";
     const TENSOR: bool = true;
     const INPUTS: &'static [Input] = checkpoint::INPUTS;
-    const PANELS: &'static [&'static str] =
-        &["colour: truth", "colour: prediction", "depth: truth", "depth: prediction"];
+    const PANELS: &'static [&'static str] = scorecard::PANELS;
 
     fn outputs() -> Vec<Output> {
-        vec![
-            Output::new("report", "report.json", "`windows`, `scenes`, and `metrics`: the mean over scenes")
-                .within(1e-3, 1e-3, &[]),
-            Output::new(
-                "images",
-                "images",
-                "for each window: true and predicted colour, true and predicted depth",
-            )
-            .unchecked(),
-        ]
+        let [report, images] = scorecard::outputs();
+        vec![report.within(1e-3, 1e-3, &[]), images.unchecked()]
     }
 
     fn check(&self, _: &[&str]) -> Result<(), Invalid> {
@@ -56,11 +67,10 @@ impl Builtin for Evaluate {
     }
 
     fn run(self, task: &Task) -> Result<()> {
-        let (study, images) = (Study::open(task, self.index)?, task.output("images")?);
-        let (config, mut figures) = (&study.config, Vec::new());
-        std::fs::create_dir_all(images)?;
-        for (done, place) in study.places.iter().enumerate() {
-            task.report(Progress { done: done as u64, total: study.places.len() as u64, loss: None });
+        let study = Study::open(task, self.index)?;
+        let (config, mut scorecard) = (&study.config, Scorecard::start(task, &study.places)?);
+        let measures = if self.metrics.is_basic() { Measures::Basic } else { Measures::All };
+        for place in &study.places {
             let window = study.collection.window(place)?;
             let (fields, targets) = (study.predict(&window.evidence(config))?, window.targets(config));
             let mut pixels = Vec::new();
@@ -74,49 +84,9 @@ impl Builtin for Evaluate {
                     self.samples,
                 )?);
             }
-            let size @ [height, width] = window.size();
-            let scene: String = files::plain(&place.scene).chars().take(100).collect();
-            let path = images.join(format!("{done:03}_{scene}_{}.png", place.start));
-            let draw = || {
-                files::write_png(
-                    &path,
-                    [TARGETS * height, 4 * width],
-                    &side_by_side(&pixels, &targets, width),
-                )
-            };
-            let (drawn, metrics) = rayon::join(draw, || measure(&pixels, &targets, size));
-            drawn?;
-            figures.push(json!(metrics));
+            scorecard.add(&window, &targets, &pixels, measures)?;
         }
-        let (scenes, metrics) = by_scene(&study.places, &figures);
-        let windows = study
-            .places
-            .iter()
-            .zip(&figures)
-            .map(|(p, m)| json!({ "scene": p.scene, "start": p.start, "metrics": m }));
-        let body = json!({
-            "metrics": metrics,
-            "scenes": scenes.iter().map(|(scene, metrics)| json!({ "scene": scene, "metrics": metrics })).collect::<Vec<_>>(),
-            "windows": windows.collect::<Vec<_>>(),
-        });
-        task.write_json(
-            "report",
-            &study.report(&json!({ "index": self.index, "samples": self.samples }), body),
-        )
+        let head = study.report(&json!({ "index": self.index, "samples": self.samples }), json!({}));
+        task.write_json("report", &scorecard.report(head))
     }
-}
-
-/// [`Evaluate::PANELS`] for each view. Near is bright, and unknown is black.
-fn side_by_side(pixels: &[Pixel], targets: &[Target], width: usize) -> Vec<[u8; 3]> {
-    let farthest =
-        targets.iter().filter(|target| target.visible).map(|target| target.depth).fold(1e-3, f32::max);
-    let shade =
-        |depth: f32| Vec3::new(1.0, 0.9, 0.5).lerp(Vec3::new(0.1, 0.15, 0.45), (depth / farthest).min(1.0));
-    let row = |(pixels, targets): (&[Pixel], &[Target])| -> Vec<Vec3> {
-        let colour = targets.iter().map(|t| t.rgb).chain(pixels.iter().map(|p| p.rgb));
-        let depth = targets.iter().map(|t| if t.visible { shade(t.depth) } else { Vec3::ZERO });
-        colour.chain(depth).chain(pixels.iter().map(|p| shade(p.depth))).collect()
-    };
-    let rows = pixels.chunks(width).zip(targets.chunks(width)).flat_map(row);
-    rows.map(|rgb| (rgb * 255.0).round().to_array().map(|channel| channel as u8)).collect()
 }

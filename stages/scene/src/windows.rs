@@ -19,11 +19,21 @@ pub struct Windows {
     limit: Option<NonZeroUsize>,
     /// Another salt gives another choice.
     salt: String,
+    /// Whether no window's target may be another's context, as `scene.export` needs. The stride then grows to its
+    /// first multiple that is 6 or more.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    disjoint: bool,
 }
 
 impl Default for Windows {
     fn default() -> Self {
-        Self { stride: NonZeroUsize::MIN, per_scene: None, limit: None, salt: "v6-surface-audit".into() }
+        Self {
+            stride: NonZeroUsize::MIN,
+            per_scene: None,
+            limit: None,
+            salt: "v6-surface-audit".into(),
+            disjoint: false,
+        }
     }
 }
 
@@ -40,9 +50,11 @@ impl Builtin for Windows {
         let hash = |place: &Place| {
             <[u8; 32]>::from(Sha256::digest(format!("{}:{}:{}", self.salt, place.scene, place.start)))
         };
+        let stride =
+            if self.disjoint { FRAMES.next_multiple_of(self.stride.get()) } else { self.stride.get() };
         let mut places = Vec::new();
         for (id, scene) in &Collection::open(task.input("scenes")?)?.scenes {
-            let (frames, stride) = (scene.manifest.frames.len(), self.stride.get());
+            let frames = scene.manifest.frames.len();
             let starts = (0..(frames + 1).saturating_sub(FRAMES)).step_by(stride);
             let mut own: Vec<Place> = starts.map(|start| Place { scene: id.clone(), start }).collect();
             if let Some(wanted) = self.per_scene.map(NonZeroUsize::get) {

@@ -105,6 +105,10 @@ pub fn write_png(path: &Path, [height, width]: [usize; 2], pixels: &[[u8; 3]]) -
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
+pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
+    write(path, serde_json::to_string_pretty(value)? + "\n")
+}
+
 pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
     fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()))
 }

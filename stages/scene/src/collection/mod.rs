@@ -94,9 +94,10 @@ impl Collection {
         Ok(places)
     }
 
-    /// Whether any of these windows is of a generated scene.
-    pub(crate) fn generated(&self, places: &[Place]) -> bool {
-        places.iter().any(|place| self.scenes[&place.scene].manifest.generated)
+    /// For a report: `generated` if any of these windows is of a generated scene.
+    pub(crate) fn kind_of_data(&self, places: &[Place]) -> &'static str {
+        let is_generated = places.iter().any(|place| self.scenes[&place.scene].manifest.generated);
+        if is_generated { "generated" } else { "captured" }
     }
 
     fn scene(&self, id: &str) -> Result<&Scene> {

@@ -1,10 +1,13 @@
 //! Six frames of a scene, in the first one's camera frame.
 
 use super::Frame;
-use glam::DMat3;
+use anyhow::{Context, Result, ensure};
+use glam::{DMat3, Vec3};
 use pipe_model::{CONTEXT, Camera, Config, Evidence, Photo, Target, Truth};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub const TARGETS: usize = 2;
@@ -17,6 +20,24 @@ pub struct Place {
     pub start: usize,
 }
 
+impl Place {
+    /// `SCENE/START` in a folder of views or of predictions.
+    pub fn folder(&self, root: &Path) -> Result<PathBuf> {
+        let scene = self.scene.as_str();
+        ensure!(
+            !matches!(scene, "" | "." | "..") && !scene.contains(['/', '\0']) && scene.len() <= 255,
+            "the `scene_id` {scene:?} cannot name a folder; change it in the scene's manifest"
+        );
+        Ok(root.join(scene).join(self.start.to_string()))
+    }
+
+    pub fn make_folder(&self, root: &Path) -> Result<PathBuf> {
+        let folder = self.folder(root)?;
+        std::fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        Ok(folder)
+    }
+}
+
 pub struct Window {
     pub(super) frames: Vec<Arc<Frame>>,
 }
@@ -27,7 +48,38 @@ impl Window {
         self.frames[0].size
     }
 
-    fn camera(&self, index: usize) -> Camera {
+    pub fn rgb(&self, index: usize) -> &[[u8; 3]] {
+        &self.frames[index].rgb
+    }
+
+    /// Equal for two frames that have the same picture and pose.
+    pub fn fingerprint(&self, index: usize) -> [u8; 32] {
+        let Frame { rgb, pose, .. } = &*self.frames[index];
+        let pose = pose.to_cols_array().map(f64::to_le_bytes);
+        Sha256::new().chain_update(rgb.as_flattened()).chain_update(pose.as_flattened()).finalize().into()
+    }
+
+    /// All that a prediction's figures depend on.
+    pub fn hash_into(&self, hasher: &mut Sha256) {
+        for (index, frame) in self.frames.iter().enumerate() {
+            hasher.update(self.fingerprint(index));
+            hasher.update(frame.intrinsics.to_cols_array().map(f64::to_le_bytes).as_flattened());
+        }
+        for frame in &self.frames[CONTEXT..] {
+            hasher.update(bytemuck::cast_slice(&frame.depth));
+            hasher.update(bytemuck::cast_slice(frame.hits.as_deref().unwrap_or_default()));
+        }
+    }
+
+    /// The unit direction of each pixel of a frame, row by row.
+    pub fn directions(&self, index: usize) -> Vec<Vec3> {
+        let (camera, [height, width]) = (self.camera(index), self.size());
+        let unproject = camera.rotation * camera.intrinsics.inverse();
+        let pixels = (0..height).flat_map(|y| (0..width).map(move |x| Vec3::new(x as f32, y as f32, 1.0)));
+        pixels.map(|pixel| (unproject * pixel).normalize()).collect()
+    }
+
+    pub fn camera(&self, index: usize) -> Camera {
         let pose = self.frames[0].pose.inverse() * self.frames[index].pose;
         Camera {
             intrinsics: self.frames[index].intrinsics.as_mat3(),

@@ -1,5 +1,10 @@
 //! How close rendered views come to the truth, and how windows' figures are combined.
 
+mod cloud;
+mod further;
+
+pub use further::Further;
+
 use crate::collection::Place;
 use glam::Vec3;
 use indexmap::IndexMap;
@@ -7,8 +12,11 @@ use pipe_model::{Pixel, Target};
 use serde::Serialize;
 use serde_json::Value;
 
+/// The side of SSIM's squares.
+const SIDE: usize = 7;
+
 /// Each is `None` where no pixel counts towards it.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Metrics {
     pub psnr: Option<f64>,
     pub ssim: Option<f64>,
@@ -39,8 +47,11 @@ pub fn median(mut values: Vec<f64>) -> Option<f64> {
 }
 
 pub fn psnr(pixels: &[Pixel], targets: &[Target]) -> Option<f64> {
-    let scored = pixels.iter().zip(targets).filter(|(_, target)| target.scored);
-    Some(-10.0 * mean(scored.map(|(p, t)| (p.rgb - t.rgb).as_dvec3().length_squared() / 3.0))?.log10())
+    decibels(pixels.iter().zip(targets).filter(|(_, target)| target.scored))
+}
+
+fn decibels<'a>(pairs: impl Iterator<Item = (&'a Pixel, &'a Target)>) -> Option<f64> {
+    Some(-10.0 * mean(pairs.map(|(p, t)| (p.rgb - t.rgb).as_dvec3().length_squared() / 3.0))?.log10())
 }
 
 /// Both slices hold whole views of `size`.
@@ -73,8 +84,12 @@ pub fn measure(pixels: &[Pixel], targets: &[Target], size: [usize; 2]) -> Metric
 }
 
 /// As scikit-image's default: a uniform 7×7 window, sample covariance, a range of 1, and the mean of the channels.
-pub fn ssim(a: &[Vec3], b: &[Vec3], [height, width]: [usize; 2]) -> Option<f64> {
-    const SIDE: usize = 7;
+pub fn ssim(a: &[Vec3], b: &[Vec3], size: [usize; 2]) -> Option<f64> {
+    mean(ssim_map(a, b, size).into_iter())
+}
+
+/// The similarity of each square that lies in the image, row by row.
+fn ssim_map(a: &[Vec3], b: &[Vec3], [height, width]: [usize; 2]) -> Vec<f64> {
     const AREA: f64 = (SIDE * SIDE) as f64;
     let moments: Vec<_> = a
         .iter()
@@ -85,17 +100,18 @@ pub fn ssim(a: &[Vec3], b: &[Vec3], [height, width]: [usize; 2]) -> Option<f64> 
     let sum = |of: &[[glam::DVec3; 4]], step: usize| -> [glam::DVec3; 4] {
         std::array::from_fn(|moment| (0..SIDE).map(|at| of[at * step][moment]).sum())
     };
-    let (rows, columns) = (height.checked_sub(SIDE - 1)?, width.checked_sub(SIDE - 1)?);
+    let (rows, columns) = (height.saturating_sub(SIDE - 1), width.saturating_sub(SIDE - 1));
     let across: Vec<_> =
         (0..height * columns).map(|at| sum(&moments[at / columns * width + at % columns..], 1)).collect();
-    mean((0..rows * columns).map(|at| {
+    let similarity = |at: usize| {
         let [a, b, squares, product] = sum(&across[at..], columns).map(|sum| sum / AREA);
         let (variances, covariance) = (squares - a * a - b * b, product - a * b);
         let (unbiased, c1, c2) = (AREA / (AREA - 1.0), 1e-4, 9e-4);
         let similarity = (2.0 * a * b + c1) * (2.0 * unbiased * covariance + c2)
             / ((a * a + b * b + c1) * (unbiased * variances + c2));
         similarity.element_sum() / 3.0
-    }))
+    };
+    (0..rows * columns).map(similarity).collect()
 }
 
 /// Combines figures of one shape: counts, which are whole numbers, add up, and the rest give their mean, less nulls.

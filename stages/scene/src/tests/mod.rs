@@ -2,6 +2,7 @@
 
 mod choosing;
 mod importing;
+mod judging;
 mod learning;
 mod measuring;
 mod real;

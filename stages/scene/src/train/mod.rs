@@ -8,7 +8,7 @@ use crate::checkpoint::check_samples;
 use crate::collection::{Collection, files};
 use anyhow::{Context, Result, bail, ensure};
 use batches::{Batch, Batches};
-use model::Model;
+pub use model::Model;
 use pipe_builtin::{Backend, Builtin, Input, Invalid, Output, Progress, Task};
 use pipe_model::{Optimiser, Precision, Weights};
 use resume::{Resume, State, checkpoint_name};
@@ -37,7 +37,8 @@ enum Schedule {
 pub struct Train {
     /// How many batches, up to 100,000,000. 0 gives the untrained model.
     steps: u64,
-    /// `"small"`, `"full"`, `"tiny"` (for tests), or a table with a `preset` and any fields of it to change.
+    /// `"small"`, `"full"`, `"tiny"` (for tests), or a table with a `preset` and any fields of it to change. The
+    /// `preset` may be such a table too.
     #[serde(default)]
     model: Model,
     /// AdamW's highest rate.

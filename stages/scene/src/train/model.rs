@@ -1,4 +1,4 @@
-//! The `model` parameter: a preset, and any fields to change.
+//! The `model` parameter: a preset or another model, and any fields to change.
 
 use pipe_model::Config;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -23,6 +23,9 @@ impl<'de> Deserialize<'de> for Model {
             preset => (preset, Default::default()),
         };
         let mut config = match preset.as_str() {
+            None if preset.is_object() => {
+                serde_json::json!(Self::deserialize(preset).map_err(D::Error::custom)?)
+            }
             Some("small") => serde_json::json!(Config::SMALL),
             Some("tiny") => {
                 serde_json::json!(Config { grid: [12, 8, 12], volume_blocks: 1, ..Config::SMALL })
