@@ -1,16 +1,21 @@
-//! The patch built-ins: judging a code change against a frozen evaluator plan, and applying one.
+//! The patch built-ins: judging a code change against a frozen evaluator plan, applying one, grading it by its
+//! tests, and counting the grades of a cohort.
 
 mod apply;
-mod candidate;
 mod diff;
 mod digest;
-mod plan;
 #[cfg(test)]
-mod tests;
+mod testing;
+mod v1;
 mod verify;
 
 use pipe_builtin::Entry;
 
 pub fn builtins() -> Vec<Entry> {
-    vec![Entry::of::<verify::Verify>(), Entry::of::<apply::Apply>()]
+    vec![
+        Entry::of::<verify::Verify>(),
+        Entry::of::<apply::Apply>(),
+        Entry::of::<v1::VerifyV1>(),
+        Entry::of::<v1::ApplyV1>(),
+    ]
 }

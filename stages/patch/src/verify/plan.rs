@@ -1,7 +1,7 @@
-//! Evaluator plans, and the work units that they are bound to.
+//! Evaluator plans.
 
 use crate::digest;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use std::collections::BTreeSet;
@@ -34,7 +34,9 @@ pub struct Document {
     schema_version: String,
     pub backend: Backend,
     #[serde(default)]
-    binding: Value,
+    pub binding: Value,
+    #[serde(default)]
+    required_validator_ids: Value,
     pub candidate_artifact_id: Option<String>,
     #[serde(default)]
     pub verifier: Verifier,
@@ -53,6 +55,8 @@ pub struct Backend {
 #[derive(Default, Deserialize)]
 pub struct Verifier {
     pub id: Option<String>,
+    #[serde(default)]
+    pub adapter: Value,
     adapter_version: Option<String>,
 }
 
@@ -62,12 +66,6 @@ pub struct Plan {
     pub meaning: &'static Meaning,
     pub added: Vec<String>,
     pub removed: Vec<String>,
-}
-
-#[derive(Default, Deserialize)]
-pub struct Constraints {
-    pub allowed_paths: Option<Vec<String>>,
-    pub forbidden_paths: Option<Vec<String>>,
 }
 
 impl Plan {
@@ -116,23 +114,31 @@ impl Plan {
         Ok(Self { document, digest, meaning, added, removed })
     }
 
-    /// The constraints of a work unit, which must be the one that this plan is bound to.
-    pub fn bind(&self, work_unit: &Path) -> Result<Constraints> {
-        let (unit, digest): (Value, _) = digest::read(work_unit).context("the work unit cannot be read")?;
-        for (field, found) in [
-            ("work_unit_id", &unit["id"]),
-            ("work_unit_version", &unit["version"]),
-            ("source_revision", &unit["provenance"]["source_revision"]),
-            ("work_unit_digest", &Value::from(digest)),
-        ] {
-            let bound = &self.document.binding[field];
-            ensure!(
-                !bound.is_null() && bound == found,
-                "the plan's `binding.{field}` is {bound}, but the work unit's is {found}; give the work unit that the plan was written for"
-            );
+    /// Refuses a plan that was written for another kind of verifier.
+    pub fn check_backend(&self) -> Result<()> {
+        match self.document.backend.rest.get("type") {
+            Some(kind) if kind != "unified_diff" => {
+                bail!("its `backend.type` is {kind}; this `pipe` knows only \"unified_diff\"")
+            }
+            _ => Ok(()),
         }
-        let constraints = Option::deserialize(&unit["constraints"])
-            .context("the work unit's `constraints` cannot be read")?;
-        Ok(constraints.unwrap_or_default())
+    }
+
+    /// Refuses a work unit whose `field` is not the one in the plan's `binding`.
+    pub fn check_bound(&self, field: &str, found: &Value) -> Result<()> {
+        let bound = &self.document.binding[field];
+        ensure!(
+            !bound.is_null() && bound == found,
+            "the plan's `binding.{field}` is {bound}, but the work unit's is {found}; give the work unit that the plan was written for"
+        );
+        Ok(())
+    }
+
+    /// The ids of the validators that it requires.
+    pub fn validators(&self) -> Result<BTreeSet<String>> {
+        let Ok(ids) = Option::deserialize(&self.document.required_validator_ids) else {
+            bail!("the plan's `required_validator_ids` must be a list of texts");
+        };
+        Ok(ids.unwrap_or_default())
     }
 }

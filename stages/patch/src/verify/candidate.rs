@@ -1,12 +1,12 @@
 //! A candidate's folder: its result manifest, and the files that the manifest vouches for.
 
-use crate::plan::Document;
-use crate::verify::{Category, Findings};
+use super::judgement::{Category, Findings};
+use super::plan::Document;
 use crate::{diff, digest};
 use serde::Deserialize;
 use std::path::Path;
 
-const MANIFEST: &str = "result-manifest.json";
+pub const MANIFEST: &str = "result-manifest.json";
 
 #[derive(Deserialize)]
 struct Manifest {
