@@ -2,8 +2,10 @@
 //! tests, and counting the grades of a cohort.
 
 mod apply;
+mod cohort;
 mod diff;
 mod digest;
+mod grade;
 #[cfg(test)]
 mod testing;
 mod v1;
@@ -15,6 +17,8 @@ pub fn builtins() -> Vec<Entry> {
     vec![
         Entry::of::<verify::Verify>(),
         Entry::of::<apply::Apply>(),
+        Entry::of::<grade::Grade>(),
+        Entry::of::<cohort::Cohort>(),
         Entry::of::<v1::VerifyV1>(),
         Entry::of::<v1::ApplyV1>(),
     ]
