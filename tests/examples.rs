@@ -75,7 +75,7 @@ fn the_cohorts_story_ends_in_a_claim_that_a_stranger_verifies() {
     story
         .says("plan.status = [\"passed\"], behaviour.status = [\"failed\"]")
         .says("plan 0.2 passes a decoy")
-        .says("reproduces: 7 identical");
+        .says("reproduces: 9 identical");
 }
 
 #[test]
@@ -111,4 +111,34 @@ fn a_uv_project_seals_and_a_stranger_replays_it() {
         project.pipe("run pipeline.toml --open-holdout --json").ok().tasks("ran"),
         ["plot", "decision"]
     );
+}
+
+#[test]
+#[ignore = "needs uv, and pytest from a package index"]
+fn each_patch_of_a_cohort_gets_its_outcome_and_the_seal_replays() {
+    let project = Project::copied("examples/bugs");
+    project.sh("uv lock; pipe run pipeline.toml").ok();
+    let cohort = project.json("outputs/pipeline/cohort/result.json");
+    let members = cohort["members"].as_array().unwrap().iter();
+    let outcomes: Vec<String> =
+        members.map(|member| format!("{} {}", text(&member["name"]), text(&member["outcome"]))).collect();
+    assert_eq!(
+        outcomes,
+        [
+            "patch=chunks-breaks-another.patch regressed",
+            "patch=chunks-fix.patch resolved",
+            "patch=chunks-hangs.patch no_report",
+            "patch=median-adds-a-conftest.patch unresolved",
+            "patch=median-decoy.patch unresolved",
+            "patch=median-edits-the-test.patch unresolved",
+            "patch=median-fix.patch resolved",
+            "patch=unique-fix.patch resolved",
+            "patch=unique-flaky.patch flaky",
+            "patch=unique-stale.patch not_applied",
+        ]
+    );
+    assert!(cohort["false_accepts"]["count"] == 3 && cohort["false_rejects"]["count"] == 1);
+    assert_eq!(project.pipe("verify --json").ok().grades(), ["identical"]);
+    project.edit("pipeline.toml", "\"grade.result\"", "\"grade[patch=median-fix.patch].result\"");
+    project.pipe("run pipeline.toml").exits(1).says("has no grade");
 }
