@@ -1,7 +1,7 @@
 """The renderer, the plane sweep and training steps, beside the PyTorch reference: scenes.py DATA [WORK...]
 
-DATA holds reference/scene.py, reference/baselines.py and data/scenes. Each side runs in a process of its own, on every core.
-`pipe` must be built with `--features bench`.
+DATA holds reference/scene.py, reference/baselines.py and data/scenes. Each side runs in a process of its own, on
+every core. `pipe` must be built with `--features bench`.
 """
 
 import importlib

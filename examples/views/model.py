@@ -1,7 +1,7 @@
 """A small view-synthesis model. It learns how far away each row of an image tends to be, and warps the photos by that.
 
-    model.py train SCENES WEIGHTS
-    model.py predict WEIGHTS VIEWS BOUNDS PREDICTIONS
+model.py train SCENES WEIGHTS
+model.py predict WEIGHTS VIEWS BOUNDS PREDICTIONS
 """
 
 import json
@@ -24,7 +24,9 @@ def train(scenes: Path) -> Array:
     bands: list[list[Array]] = [[] for _ in range(BANDS)]
     for manifest in sorted(scenes.rglob("manifest.json")):
         for frame in json.loads(manifest.read_text())["frames"]:
-            for band, depth in zip(bands, np.array_split(np.load(manifest.parent / frame["depth"]), BANDS), strict=True):
+            for band, depth in zip(
+                bands, np.array_split(np.load(manifest.parent / frame["depth"]), BANDS), strict=True
+            ):
                 band.append(depth[np.isfinite(depth) & (depth > 0)])
     return np.array([np.median(np.concatenate(band)) for band in bands], dtype=np.float64)
 
@@ -33,7 +35,9 @@ def points_at(camera: Camera, depth: Array) -> Array:
     """Depth is the distance along each pixel's ray, and pixel centres are at integers."""
     rows, columns = np.indices(depth.shape)
     pose = np.array(camera["c2w"])
-    directions = np.stack([columns, rows, np.ones_like(rows)], -1) @ (pose[:3, :3] @ np.linalg.inv(camera["intrinsics"])).T
+    directions = (
+        np.stack([columns, rows, np.ones_like(rows)], -1) @ (pose[:3, :3] @ np.linalg.inv(camera["intrinsics"])).T
+    )
     return np.asarray(pose[:3, 3] + directions / np.linalg.norm(directions, axis=-1, keepdims=True) * depth[..., None])
 
 

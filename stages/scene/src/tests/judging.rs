@@ -279,7 +279,7 @@ fn the_baselines_metrics_and_oracle_match_the_reference() {
                 assert!(expected.is_string() || found[name].is_null(), "{about}: {name}");
                 continue;
             };
-            let tolerance = if name.starts_with("psnr") { 0.02 } else { 0.01 * expected + 1e-6 };
+            let tolerance = if name.starts_with("psnr") { 0.02 } else { 0.01 * expected.abs() + 1e-6 };
             let is_near = name == "start" || (number(&found[name]) - expected).abs() <= tolerance;
             assert!(is_near, "{about}: {name} is {}, not {expected}", found[name]);
         }
