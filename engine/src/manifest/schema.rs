@@ -324,7 +324,11 @@ impl Builtins {
                 allow_templates(&mut definition);
                 schema["$defs"][name] = definition;
             }
-            let names = [entry.name.to_owned(), format!("{}@{}", entry.name, entry.version)];
+            let mut names = vec![format!("{}@{}", entry.name, entry.version)];
+            // A name with no `@` means the newest version.
+            if !self.entries.iter().any(|other| other.name == entry.name && other.version > entry.version) {
+                names.insert(0, entry.name.to_owned());
+            }
             rules.push(json!({ "if": { "properties": { "uses": { "enum": names } }, "required": ["uses"] }, "then": { "properties": { "with": with } } }));
         }
         schema["$defs"]["Stage"]["allOf"] = rules.into();
