@@ -193,7 +193,7 @@ fn one_long_capture_goes_through_by_clip_and_splits() {
     project.sh(&format!("mkdir capture; cp {folder}/*.png capture")).ok();
     let frames: Value = listed["frames"].as_array().unwrap().iter().enumerate().map(frame).collect();
     project.write("capture/transforms.json", &json!({ "frames": frames }).to_string());
-    let import = "'import={ format = \"nerfstudio\", clip = 6, splits = { train = 0.5, val = 0.5 } }'";
+    let import = "'import={ format = \"nerfstudio\", clip = 6, splits = { train = 0.5, val = 0.5 }, split_sequences = true }'";
     let run = project.pipe(&format!("run capture.toml --profile smoke --source capture=capture --set {import} --set train_scenes=2 --json")).ok();
     assert!(run.json()["seals"][0]["stage"] == "phase0:decision" && !run.out.contains("phase0:generate"));
     assert_eq!(project.json("outputs/capture/import/report.json")["scenes"].as_array().unwrap().len(), 7);

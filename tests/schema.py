@@ -22,3 +22,8 @@ for path in paths:
 
 for wrong in ["stages.s = {}", "stage.s.file = []", "stage.s = { uses = 'fuse.fit', with.prior = 'high' }"]:
     assert not validator.is_valid(tomllib.loads(wrong)), wrong
+
+# Each version of a built-in has its own parameters, and a name with no `@` means the newest.
+newer = "stage.s = {{ uses = '{}', with = {{ format = 'tum', split_sequences = true }} }}"
+assert validator.is_valid(tomllib.loads(newer.format("scene.import")))
+assert not validator.is_valid(tomllib.loads(newer.format("scene.import@1")))

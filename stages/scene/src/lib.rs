@@ -35,6 +35,7 @@ pub fn builtins() -> Vec<Entry> {
     vec![
         Entry::of::<generate::Generate>(),
         Entry::of::<import::Import>(),
+        Entry::of::<import::v1::Import>(),
         Entry::of::<select::Select>(),
         Entry::of::<windows::Windows>(),
         Entry::of::<train::Train>(),

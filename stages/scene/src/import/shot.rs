@@ -1,168 +1,124 @@
 //! A frame as a capture describes it, and its conversion to a scene's conventions.
 
-use crate::collection::{Frame, SIDES, files, pixel};
-use anyhow::{Context, Result, bail, ensure};
+use super::depth::Depth;
+use super::lens::{self, Lens};
+use super::read;
+use crate::collection::{Frame, files, pixel};
+use anyhow::{Result, ensure};
 use glam::{DMat3, DMat4, DVec3, DVec4};
-use image::imageops::{FilterType, resize};
-use std::path::{Path, PathBuf};
-
-/// From a camera with y up and z back, to one with y down and z forward.
-pub const FLIP: DMat4 = DMat4::from_diagonal(DVec4::new(1.0, -1.0, -1.0, 1.0));
-
-/// One camera's walk.
-pub struct Capture {
-    pub id: String,
-    /// The format's own split for it.
-    pub split: Option<String>,
-    /// Each frame's number, and what it is or why it cannot be had.
-    pub shots: Vec<(u64, Result<Shot>)>,
-    pub warnings: Vec<String>,
-}
-
-#[derive(Clone, Copy)]
-pub enum Lens {
-    /// Intrinsics with pixel centres at integers, for images of this size, or else of the capture's.
-    Pixels(DMat3, Option<[usize; 2]>),
-    /// The angle across the image, in radians.
-    Angle(f64),
-}
+use image::imageops::{FilterType, interpolate_bilinear, resize};
+use image::{Rgba, RgbaImage};
+use std::path::PathBuf;
 
 pub struct Shot {
     pub colour: PathBuf,
     pub depth: Option<Depth>,
+    pub masks: Vec<Mask>,
     pub lens: Lens,
     /// Camera to world, in metres, with y down and z forward.
     pub pose: DMat4,
 }
 
-pub struct Depth {
+/// An image that marks pixels to ignore. They lose their depth, and so are neither scored nor trained on.
+pub struct Mask {
     pub path: PathBuf,
-    pub per_metre: f64,
-    /// Whether it runs along the camera's axis, not along the ray.
-    pub planar: bool,
-}
-
-pub fn intrinsics([fx, fy, cx, cy]: [f64; 4]) -> DMat3 {
-    DMat3::from_cols(DVec3::X * fx, DVec3::Y * fy, DVec3::new(cx, cy, 1.0))
-}
-
-/// The numbers of a line or a small file, between spaces or commas.
-pub fn numbers(text: &str) -> Result<Vec<f64>> {
-    let words = text.split(|c: char| c.is_whitespace() || c == ',').filter(|word| !word.is_empty());
-    words.map(|word| word.parse().ok().with_context(|| format!("`{word}` is not a number"))).collect()
-}
-
-/// The array `dataset` of an HDF5 file.
-pub fn hdf5(path: &Path) -> Result<(Vec<usize>, Vec<f64>)> {
-    let bytes = files::bytes(path)?;
-    let read = || {
-        let dataset = hdf5_pure::File::from_bytes(bytes)?.dataset("dataset")?;
-        let shape: Vec<usize> = dataset.shape()?.iter().map(|&size| size as usize).collect();
-        let count = shape.iter().map(|&size| size as f64).product::<f64>();
-        ensure!(count <= (SIDES.end() * SIDES.end()) as f64, "its shape {shape:?} is too large");
-        let values = match dataset.datatype()? {
-            hdf5_pure::Datatype::FloatingPoint { size: 2, .. } => dataset
-                .read_raw()?
-                .as_chunks()
-                .0
-                .iter()
-                .map(|&bytes| half::f16::from_le_bytes(bytes).to_f64())
-                .collect(),
-            _ => dataset.read_f64()?,
-        };
-        Ok((shape, values))
-    };
-    read().with_context(|| format!("{} is not HDF5 with an array `dataset`", files::name(path)))
-}
-
-impl Depth {
-    /// Its size, and its values in metres, with 0 for unknown.
-    fn read(&self) -> Result<([usize; 2], Vec<f64>)> {
-        let (shape, values) = match self.path.extension().and_then(|extension| extension.to_str()) {
-            Some("hdf5") => hdf5(&self.path)?,
-            Some("npy") => files::array(&self.path)
-                .map(|(shape, values)| (shape, values.into_iter().map(f64::from).collect()))?,
-            _ => {
-                let image::DynamicImage::ImageLuma16(image) = files::image(&self.path)? else {
-                    bail!("{} is not a 16-bit grey image, as depth must be", files::name(&self.path));
-                };
-                let values = image.iter().map(|&value| if value == u16::MAX { 0.0 } else { value.into() });
-                (vec![image.height() as usize, image.width() as usize], values.collect())
-            }
-        };
-        let (&[height @ (1..), width @ (1..)] | &[height @ (1..), width @ (1..), 1]) = &shape[..] else {
-            bail!("{} has the shape {shape:?}, not a height and a width", files::name(&self.path));
-        };
-        let metres = |value: f64| if value.is_finite() && value > 0.0 { value / self.per_metre } else { 0.0 };
-        Ok(([height, width], values.into_iter().map(metres).collect()))
-    }
-}
-
-fn same_shape(a: [usize; 2], b: [usize; 2]) -> bool {
-    ((a[0] * b[1]) as f64 / (a[1] * b[0]) as f64 - 1.0).abs() < 0.02
+    /// Whether black marks them, as in nerfstudio, or all that is not black, as in instant-ngp.
+    pub ignores_black: bool,
 }
 
 impl Shot {
-    pub fn size(&self) -> Result<[usize; 2]> {
-        files::image(&self.colour).map(|image| [image.height() as usize, image.width() as usize])
-    }
-
     /// `native` is the size of the capture's first image, and `size` the one to give.
     pub fn load(&self, native: [usize; 2], size @ [height, width]: [usize; 2]) -> Result<Frame> {
         let pose = rigid(self.pose)?;
         let image = files::image(&self.colour)?.into_rgba8();
-        let found = [image.height() as usize, image.width() as usize];
-        let (lens, meant) = match self.lens {
-            Lens::Pixels(lens, Some(meant)) => (lens, meant),
-            Lens::Pixels(lens, None) => (lens, native),
-            Lens::Angle(angle) => {
-                let [height, width] = found.map(|side| side as f64);
-                let focal = width / 2.0 / (angle / 2.0).tan();
-                (intrinsics([focal, focal, (width - 1.0) / 2.0, (height - 1.0) / 2.0]), found)
-            }
-        };
+        let (found, meant) = (size_of(&image), self.lens.size.unwrap_or(native));
         ensure!(
-            same_shape(found, meant),
+            lens::same_shape(found, meant),
             "its image has the size {found:?}, but its intrinsics are for {meant:?}"
         );
-        let [sy, sx] = [0, 1].map(|axis| size[axis] as f64 / meant[axis] as f64);
-        let lens = intrinsics([sx, sy, (sx - 1.0) / 2.0, (sy - 1.0) / 2.0]) * lens;
-        let unproject = lens.inverse();
-        ensure!(unproject.is_finite(), "its intrinsics are not finite, or have no inverse");
+        ensure!(self.lens.matrix.inverse().is_finite(), "its intrinsics are not finite, or have no inverse");
+        let taken =
+            Lens { matrix: lens::resized(self.lens.matrix, meant, found), size: Some(found), ..self.lens };
+        let intrinsics = taken.distortion.pinhole(lens::resized(self.lens.matrix, meant, size), size)?;
+        let unproject = intrinsics.inverse();
+        let rays: Vec<DVec3> = (0..height * width).map(|index| unproject * pixel(index, width)).collect();
 
-        let mut depth = vec![0.0; height * width];
-        if let Some(file) = &self.depth {
-            let (theirs, values) = file.read()?;
-            ensure!(same_shape(theirs, found), "its depth has the size {theirs:?}, but its image {found:?}");
-            // The nearest value, since a mean across an edge lies on no surface.
-            let nearest = |at: usize, axis: usize| (2 * at + 1) * theirs[axis] / (2 * size[axis]);
-            for (index, depth) in depth.iter_mut().enumerate() {
-                let (value, ray) = (
-                    values[nearest(index / width, 0) * theirs[1] + nearest(index % width, 1)],
-                    unproject * pixel(index, width),
-                );
-                *depth = if file.planar { value * ray.length() / ray.z.abs() } else { value } as f32;
+        let image = resample(on_black(image), &taken, intrinsics, size);
+        let mut hits: Vec<bool> = image.pixels().map(|pixel| pixel[3] > 0).collect();
+        let mut depth = match &self.depth {
+            Some(file) => {
+                let map = file.read(&taken, found)?;
+                rays.iter().map(|&ray| map.along(ray)).collect()
+            }
+            None => vec![0.0; rays.len()],
+        };
+        for mask in &self.masks {
+            for index in mask.ignored(&taken, found, &rays)? {
+                depth[index] = 0.0;
+                // A ray that is known to hit nothing would be scored.
+                hits[index] = true;
             }
         }
-        let mut image = image;
-        image.pixels_mut().for_each(|pixel| {
-            (0..3).for_each(|c| pixel[c] = (u16::from(pixel[c]) * u16::from(pixel[3]) / 255) as u8)
-        });
-        if found != size {
-            image = resize(&image, width as u32, height as u32, FilterType::Triangle);
-        }
-        let hits: Vec<bool> = image.pixels().map(|pixel| pixel[3] > 0).collect();
         let rgb = image.pixels().map(|pixel| [pixel[0], pixel[1], pixel[2]]).collect();
-        Ok(Frame {
-            size,
-            intrinsics: lens,
-            pose,
-            rgb,
-            depth,
-            normal: None,
-            hits: hits.contains(&false).then_some(hits),
-        })
+        let hits = hits.contains(&false).then_some(hits);
+        Ok(Frame { size, intrinsics, pose, rgb, depth, normal: None, hits })
     }
+}
+
+impl Mask {
+    /// Which of `rays` it marks. `taken` is the lens of the colour image, which has the size `found`.
+    fn ignored(&self, taken: &Lens, found: [usize; 2], rays: &[DVec3]) -> Result<Vec<usize>> {
+        let image = files::image(&self.path)?.into_rgba16();
+        let size = [image.height() as usize, image.width() as usize];
+        ensure!(lens::same_shape(size, found), "its mask has the size {size:?}, but its image {found:?}");
+        // JPEG's black is not exact. Elsewhere, white may be written as 1.
+        let is_jpeg = matches!(read::extension(&self.path).as_str(), "jpg" | "jpeg");
+        let lightest_black = if is_jpeg { u16::MAX / 2 } else { 0 };
+        let (pixels, matrix) = (image.as_chunks::<4>().0, lens::resized(taken.matrix, found, size));
+        let is_ignored = |ray: DVec3| {
+            lens::nearest(taken.distortion.project(matrix, ray), size).is_none_or(|index| {
+                let [red, green, blue, alpha] = pixels[index];
+                (red.max(green).max(blue) <= lightest_black || alpha == 0) == self.ignores_black
+            })
+        };
+        Ok((0..rays.len()).filter(|&index| is_ignored(rays[index])).collect())
+    }
+}
+
+fn size_of(image: &RgbaImage) -> [usize; 2] {
+    [image.height() as usize, image.width() as usize]
+}
+
+fn on_black(mut image: RgbaImage) -> RgbaImage {
+    for Rgba([colour @ .., alpha]) in image.pixels_mut() {
+        *colour = colour.map(|channel| (u16::from(channel) * u16::from(*alpha) / 255) as u8);
+    }
+    image
+}
+
+fn at_size(image: RgbaImage, size @ [height, width]: [usize; 2]) -> RgbaImage {
+    match size_of(&image) == size {
+        true => image,
+        false => resize(&image, width as u32, height as u32, FilterType::Triangle),
+    }
+}
+
+/// What a pinhole camera with `intrinsics` and `size` would have shown.
+fn resample(image: RgbaImage, taken: &Lens, intrinsics: DMat3, size: [usize; 2]) -> RgbaImage {
+    if taken.distortion.is_none() {
+        return at_size(image, size);
+    }
+    // Interpolating blurs, so it is done at twice the size, where the image has that much.
+    let found = size_of(&image);
+    let fine @ [height, width] = [0, 1].map(|axis| found[axis].clamp(size[axis], 2 * size[axis]));
+    let (image, matrix) = (at_size(image, fine), lens::resized(taken.matrix, found, fine));
+    let unproject = lens::resized(intrinsics, size, fine).inverse();
+    let straight = RgbaImage::from_fn(width as u32, height as u32, |x, y| {
+        let at = taken.distortion.project(matrix, unproject * DVec3::new(x.into(), y.into(), 1.0)).as_vec2();
+        let (x, y) = (at.x.clamp(0.0, (width - 1) as f32), at.y.clamp(0.0, (height - 1) as f32));
+        interpolate_bilinear(&image, x, y).unwrap_or(Rgba([0, 0, 0, 255]))
+    });
+    at_size(straight, size)
 }
 
 /// The pose with the nearest exact rotation.
@@ -172,6 +128,12 @@ fn rigid(pose: DMat4) -> Result<DMat4> {
     let near = (given.transpose() * given).abs_diff_eq(DMat3::IDENTITY, 0.02)
         && pose.row(3).abs_diff_eq(DVec4::W, 1e-3);
     ensure!(near, "its pose is not a rotation and a shift");
+    // Nothing in one pose tells a left-handed world from a camera with one axis reversed.
+    ensure!(
+        given.determinant() > 0.0,
+        "its pose is mirrored (determinant -1); negate one row if the world is left-handed, \
+         or the column of the camera's axis that is reversed"
+    );
     let rotation = (0..4).fold(given, |rotation, _| (rotation + rotation.inverse().transpose()) * 0.5);
     Ok(DMat4::from_translation(pose.w_axis.truncate()) * DMat4::from_mat3(rotation))
 }

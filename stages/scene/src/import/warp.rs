@@ -74,7 +74,7 @@ pub fn check(scene: &Scene) -> Result<Warp> {
         }
     };
     try_reading("its poses were world-to-camera".into(), &|pose| pose.inverse());
-    try_reading("its cameras' y and z axes were reversed".into(), &|pose| pose * super::shot::FLIP);
+    try_reading("its cameras' y and z axes were reversed".into(), &|pose| pose * super::lens::FLIP);
     for scale in
         [2.0, 5.0, 10.0, 100.0, 1000.0, 5000.0].into_iter().flat_map(|scale: f64| [scale, scale.recip()])
     {

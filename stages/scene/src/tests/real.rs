@@ -3,7 +3,7 @@
 use super::*;
 use crate::collection::{Collection, pixel};
 use crate::golden::{golden_model, golden_renderer};
-use crate::import::{hypersim, shot};
+use crate::import::{hypersim, lens::FLIP, read::hdf5};
 use glam::{DMat3, DVec3};
 
 fn data() -> PathBuf {
@@ -151,17 +151,15 @@ fn three_real_captures_import_with_their_known_errors() {
 #[ignore = "needs the captures under PIPE_TEST_DATA"]
 fn a_tilted_camera_lays_the_floor_flat() {
     let root = data().join("data/captures/hypersim");
-    let values = |path: &str| shot::hdf5(&root.join("ai_037_002").join(path)).unwrap().1;
+    let values = |path: &str| hdf5(&root.join("ai_037_002").join(path)).unwrap().1;
     let depth = values("images/scene_cam_00_geometry_hdf5/frame.0000.depth_meters.hdf5");
     let rotation = DMat3::from_cols_slice(&values("_detail/cam_00/camera_keyframe_orientations.hdf5"))
         .transpose()
-        * DMat3::from_mat4(shot::FLIP);
+        * DMat3::from_mat4(FLIP);
     let tables = hypersim::Tables::find(&root).unwrap();
     // The largest share of the points in any level slab of 2 cm.
     let floor = |scene: &str| {
-        let Some(shot::Lens::Pixels(lens, _)) = tables.camera(scene).unwrap() else {
-            panic!("{scene} has no camera")
-        };
+        let lens = tables.camera(scene).unwrap().unwrap().matrix;
         let height = |(index, depth): (usize, &f64)| {
             (rotation * (lens.inverse() * pixel(index, 1024)).normalize()).dot(DVec3::Z) * depth
         };

@@ -1,7 +1,8 @@
 //! Hypersim: HDF5 depth along the ray, poses in asset units, and cameras that are often tilted.
 
-use super::shot::{Capture, Depth, FLIP, Lens, Shot, hdf5, intrinsics};
+use super::shot::{Capture, Depth, FLIP, Lens, Shot, hdf5};
 use crate::collection::files;
+use crate::import::hypersim::lens;
 use anyhow::{Context, Result, anyhow, ensure};
 use glam::{DMat3, DMat4, DVec3};
 use std::collections::HashMap;
@@ -37,14 +38,6 @@ fn field<T: std::str::FromStr>(row: &Row, name: &str) -> Result<T> {
     row.get(name)
         .and_then(|text| text.trim().parse().ok())
         .with_context(|| format!("a row has no valid `{name}`"))
-}
-
-/// The intrinsics of `M_cam_from_uv`, which takes (u, v, 1), with u and v from −1 to 1 and v up, to a ray.
-pub fn lens(cam_from_uv: DMat3, [height, width]: [usize; 2]) -> DMat3 {
-    let (height, width) = (height as f64, width as f64);
-    let uv_from_pixel = intrinsics([2.0 / width, -2.0 / height, 1.0 / width - 1.0, 1.0 - 1.0 / height]);
-    let lens = (DMat3::from_mat4(FLIP) * cam_from_uv * uv_from_pixel).inverse();
-    lens / lens.z_axis.z.abs()
 }
 
 impl Tables {
