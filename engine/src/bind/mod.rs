@@ -56,6 +56,9 @@ pub(crate) struct Job {
     /// The key whose resume folder it is to start from.
     #[serde(default)]
     pub resume_from: Option<Key>,
+    /// In a replay, the digest that the seal has of each output.
+    #[serde(skip)]
+    pub sealed: Vec<(String, pipe_store::Digest)>,
 }
 
 impl Job {
@@ -68,6 +71,7 @@ impl Job {
             in_place,
             environment: None,
             resume_from: None,
+            sealed: Vec::new(),
         }
     }
 

@@ -126,6 +126,9 @@ fn work(host: &Host, job: &Job, lease: &Lease, isolation: Isolation, may_fail: b
                 judge(ending, job)?;
                 outputs = harvest::scan_outputs(store, &world)?;
                 lost::name_lost_paths(host, &world);
+                if matches!(job.task.action, Action::Builtin { .. }) && !host.replay {
+                    builtin::repeat_warnings(&job.task.name, &log);
+                }
                 if let Some(gpu) = host.tested_gpu(&job.task)? {
                     gpu.keep_kernels(&device_folder(&world));
                 }

@@ -8,6 +8,8 @@ use pipe_builtin::{Staged, Task};
 use pipe_store::AtPath;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 /// The first argument with which the engine starts this program for a built-in. The second is for
@@ -65,6 +67,15 @@ pub(super) fn command(
         .at("write", &path)?;
     // The program may lie in the project, which the task cannot see.
     Ok(vec!["/proc/self/exe".into(), BUILTIN_COMMAND.into(), world.seen(&path).into()])
+}
+
+/// Shows the first few lines of a built-in's log that start with `warning: `, since few read the log of a success.
+pub(super) fn repeat_warnings(task: &str, log: &Path) {
+    let lines =
+        File::open(log).into_iter().flat_map(|file| BufReader::new(file).lines().map_while(Result::ok));
+    for warning in lines.filter_map(|line| line.strip_prefix("warning: ").map(str::to_owned)).take(10) {
+        tracing::warn!("{task}: {warning}");
+    }
 }
 
 /// Runs the built-in that the file `call` describes.

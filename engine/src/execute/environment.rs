@@ -3,6 +3,7 @@
 use super::{Job, Lease};
 pub(super) use crate::bind::variables::{base, base_in_image, declared, passed};
 pub(super) use crate::environment::Variables;
+use crate::plan::Action;
 use std::path::PathBuf;
 
 /// What says where the user's downloads are cached.
@@ -47,6 +48,12 @@ pub(super) fn of_job(job: &Job, lease: &Lease, replay: bool) -> Variables {
     variables.insert("PIPE_KEY".into(), job.key.to_string().into());
     if replay {
         variables.insert("PIPE_REPLAY".into(), "1".into());
+    }
+    // So that a built-in whose output has gained a field can tell a seal from before that. A command is not told.
+    if let Action::Builtin { .. } = job.task.action {
+        for (output, digest) in &job.sealed {
+            variables.insert(format!("PIPE_SEALED_{output}").into(), digest.to_string().into());
+        }
     }
     variables
 }

@@ -156,6 +156,7 @@ mod tests {
         let job = Arc::new(Job {
             environment: None,
             resume_from: None,
+            sealed: Vec::new(),
             task: Arc::default(),
             key,
             bound: Default::default(),

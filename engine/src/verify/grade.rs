@@ -97,7 +97,13 @@ impl<'a> Grader<'a> {
             () => match executor.admit(task) {
                 Ok(()) => match self.around.rebuild(index) {
                     Ok(rebuilt) => {
-                        return Ok(Some(Job { environment: rebuilt.map(|it| it.environment), ..job }));
+                        let outputs = seal.receipts[index].outputs.iter();
+                        let sealed = outputs.map(|(name, node)| (name.clone(), node.digest)).collect();
+                        return Ok(Some(Job {
+                            environment: rebuilt.map(|it| it.environment),
+                            sealed,
+                            ..job
+                        }));
                     }
                     Err(error) => return self.grade(index, Err(error)).map(|()| None),
                 },
