@@ -1,7 +1,9 @@
-//! DET, ROC and reliability plots, as SVG.
+//! DET, ROC, reliability and Bayes error plots, as SVG.
 
 use crate::Calibration;
+use crate::measure::ratios::BayesError;
 use anyhow::Result;
+use itertools::Itertools;
 use plotters::prelude::*;
 use std::ops::Range;
 use std::path::Path;
@@ -41,7 +43,7 @@ pub fn write(folder: &Path, curves: &[(&str, Points)], calibration: Option<&Cali
     let mapped = |map: fn(f64, f64) -> (f64, f64)| -> Vec<(&str, Points)> {
         curves.iter().map(|(name, curve)| (*name, curve.iter().map(|&(m, a)| map(m, a)).collect())).collect()
     };
-    let even: Vec<_> = (0..=5).map(|i| (f64::from(i) / 5.0, format!("{:.1}", f64::from(i) / 5.0))).collect();
+    let even = fifths(5);
     let normal: Vec<_> =
         DET_MARKS.iter().map(|&rate| (probit(rate), format!("{}%", (rate * 1e4).round() / 1e2))).collect();
 
@@ -49,7 +51,7 @@ pub fn write(folder: &Path, curves: &[(&str, Points)], calibration: Option<&Cali
     draw(
         &folder.join("roc.svg"),
         ["ROC", "false alarms", "hits"],
-        &even,
+        [&even, &even],
         SeriesLabelPosition::LowerRight,
         roc,
     )?;
@@ -57,7 +59,7 @@ pub fn write(folder: &Path, curves: &[(&str, Points)], calibration: Option<&Cali
     draw(
         &folder.join("det.svg"),
         ["DET", "false alarms", "misses"],
-        &normal,
+        [&normal, &normal],
         SeriesLabelPosition::UpperRight,
         det,
     )?;
@@ -65,19 +67,44 @@ pub fn write(folder: &Path, curves: &[(&str, Points)], calibration: Option<&Cali
         let bins = calibration.reliability.iter().filter_map(|bin| bin.confidence.zip(bin.frequency));
         let lines = vec![("probability", bins.collect()), ("calibrated", vec![(0.0, 0.0), (1.0, 1.0)])];
         let titles = ["Reliability", "mean probability", "share of positives"];
-        draw(&folder.join("reliability.svg"), titles, &even, SeriesLabelPosition::UpperLeft, lines)?;
+        draw(&folder.join("reliability.svg"), titles, [&even, &even], SeriesLabelPosition::UpperLeft, lines)?;
     }
     Ok(())
 }
 
+/// Writes the normalised cost of trusting a log-likelihood ratio, at each prior, beside the least that is possible.
+pub fn write_bayes_error(folder: &Path, curve: &[BayesError]) -> Result<()> {
+    let line = |cost: fn(&BayesError) -> f64| curve.iter().map(|at| (at.log_odds, cost(at))).collect();
+    let lines = vec![
+        ("llr, actual", line(|at| at.actual)),
+        ("llr, minimum", line(|at| at.minimum)),
+        ("the prior alone", line(|_| 1.0)),
+    ];
+    let odds: Vec<_> = (-3..=3).map(|step| (f64::from(2 * step), (2 * step).to_string())).collect();
+    let titles = ["Bayes error", "prior log odds", "normalised cost"];
+    draw(
+        &folder.join("bayes_error.svg"),
+        titles,
+        [&odds, &fifths(6)],
+        SeriesLabelPosition::UpperMiddle,
+        lines,
+    )
+}
+
+/// Marks from 0, a fifth apart.
+fn fifths(count: u32) -> Vec<(f64, String)> {
+    (0..=count).map(|i| (f64::from(i) / 5.0, format!("{:.1}", f64::from(i) / 5.0))).collect()
+}
+
+/// Both axes have as many marks.
 fn draw(
     path: &Path,
     [title, across, up]: [&str; 3],
-    marks: &[(f64, String)],
+    [x_marks, y_marks]: [&[(f64, String)]; 2],
     legend: SeriesLabelPosition,
     lines: Vec<(&str, Points)>,
 ) -> Result<()> {
-    let span: Range<f64> = marks[0].0..marks[marks.len() - 1].0;
+    let [xs, ys]: [Range<f64>; 2] = [x_marks, y_marks].map(|marks| marks[0].0..marks[marks.len() - 1].0);
     let page = SVGBackend::new(path, (480, 480)).into_drawing_area();
     page.fill(&WHITE)?;
     let mut chart = ChartBuilder::on(&page)
@@ -85,7 +112,7 @@ fn draw(
         .margin(18)
         .x_label_area_size(40)
         .y_label_area_size(56)
-        .build_cartesian_2d(span.clone(), span.clone())?;
+        .build_cartesian_2d(xs.clone(), ys.clone())?;
     let font = ("sans-serif", 15).into_font();
     chart
         .configure_mesh()
@@ -95,20 +122,20 @@ fn draw(
         .y_desc(up)
         .axis_desc_style(font.clone())
         .draw()?;
-    for (at, text) in marks {
-        for ends in [[(*at, span.start), (*at, span.end)], [(span.start, *at), (span.end, *at)]] {
+    let width = |text: &str| 7 * text.len() as i32;
+    // The order of drawing is in the bytes that seals hold.
+    for ((x, x_text), (y, y_text)) in x_marks.iter().zip_eq(y_marks) {
+        for ends in [[(*x, ys.start), (*x, ys.end)], [(xs.start, *y), (xs.end, *y)]] {
             chart.draw_series(LineSeries::new(ends, BLACK.mix(0.12)))?;
         }
-        let width = 7 * text.len() as i32;
         let ((x, bottom), (left, y)) =
-            (chart.backend_coord(&(*at, span.start)), chart.backend_coord(&(span.start, *at)));
-        page.draw(&Text::new(text.as_str(), (x - width / 2, bottom + 7), font.clone()))?;
-        page.draw(&Text::new(text.as_str(), (left - width - 6, y - 5), font.clone()))?;
+            (chart.backend_coord(&(*x, ys.start)), chart.backend_coord(&(xs.start, *y)));
+        page.draw(&Text::new(x_text.as_str(), (x - width(x_text) / 2, bottom + 7), font.clone()))?;
+        page.draw(&Text::new(y_text.as_str(), (left - width(y_text) - 6, y - 5), font.clone()))?;
     }
     for ((name, points), colour) in lines.into_iter().zip(COLOURS.iter().cycle()) {
         let style = colour.stroke_width(2);
-        let inside =
-            points.into_iter().map(|(x, y)| (x.clamp(span.start, span.end), y.clamp(span.start, span.end)));
+        let inside = points.into_iter().map(|(x, y)| (x.clamp(xs.start, xs.end), y.clamp(ys.start, ys.end)));
         let key = move |(x, y)| PathElement::new([(x, y), (x + 18, y)], style);
         chart.draw_series(LineSeries::new(inside, style))?.label(name).legend(key);
     }

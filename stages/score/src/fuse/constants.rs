@@ -1,20 +1,18 @@
-//! constants.json: all that is needed to turn raw scores into a probability.
+//! The constants of a fusion by ranks, and what those of any fusion have in common.
 
+use super::fusion::Fitting;
 use super::rule::{self, Suppress, Weights};
 use super::{platt, references};
 use crate::Table;
 use crate::measure::{classes, sorted};
 use crate::table::Part;
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, ensure};
 use indexmap::IndexMap;
 use pipe_builtin::{Input, Invalid, Output, Task};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{BufWriter, Write};
-use std::path::Path;
 
-const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 1;
 /// The lowest probability that a scored row can have. Undetermined rows lie under it.
 pub const FLOOR: f64 = 0.001;
 pub const MODELS: Input =
@@ -29,6 +27,9 @@ pub struct Constants {
     pub a: f64,
     pub b: f64,
     pub prior: f64,
+    /// The groups that were not fitted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub without: Vec<String>,
     /// The digest of each `model.NAME` input, by NAME.
     #[serde(default)]
     pub models: BTreeMap<String, String>,
@@ -41,6 +42,27 @@ pub fn output(about: &'static str) -> Output {
 
 pub fn check_prior(prior: f64) -> Result<(), Invalid> {
     if prior > 0.0 && prior < 1.0 { Ok(()) } else { Err(Invalid::new("prior", "must lie between 0 and 1")) }
+}
+
+pub fn check_format(format: u32) -> Result<(), Invalid> {
+    match format {
+        FORMAT => Ok(()),
+        _ => Err(Invalid::new("", format!("they have format {format}; this `pipe` reads format {FORMAT}"))),
+    }
+}
+
+pub fn check_classes(positives: usize, negatives: usize) -> Result<()> {
+    ensure!(
+        positives > 0 && negatives > 0,
+        "a fit needs both classes, but its rows hold {positives} positives and {negatives} negatives; check `positive`, `split` and `without`"
+    );
+    Ok(())
+}
+
+/// The probability that a log-likelihood ratio gives at this prior, kept at or above the floor.
+pub fn probability(llr: f64, prior: f64, flip: bool) -> f64 {
+    let p = platt::sigmoid(llr + (prior / (1.0 - prior)).ln());
+    FLOOR + 0.999 * if flip { 1.0 - p } else { p }
 }
 
 /// The digests of a task's model inputs.
@@ -62,39 +84,19 @@ pub fn reference(table: &Table, part: &Part, detector: &str) -> Result<Vec<f64>>
 }
 
 impl Constants {
-    pub fn fit(
-        task: &Task,
-        table: &Table,
-        part: &Part,
-        weights: Weights,
-        suppress: Option<Suppress>,
-        prior: f64,
-    ) -> Result<Self> {
-        let models = models(task)?;
-        for name in models.keys() {
-            table.position(name).with_context(|| format!("the input `model.{name}` names no detector"))?;
-        }
+    pub fn fit(on: &Fitting, part: &Part, weights: Weights, suppress: Option<Suppress>) -> Result<Self> {
+        let (table, prior, without, models) = (on.table, on.prior, on.without.to_vec(), on.models.clone());
         let references = weights
             .keys()
             .map(|name| Ok((name.clone(), reference(table, part, name)?)))
             .collect::<Result<_>>()?;
         let mut constants =
-            Self { format: FORMAT, weights, suppress, a: 0.0, b: 0.0, prior, models, references };
+            Self { format: FORMAT, weights, suppress, a: 0.0, b: 0.0, prior, without, models, references };
         let labels = part.of(table.labels()?);
         let (fused, _) = constants.fuse(labels.len(), |name| Ok(part.of(table.scores(name)?)))?;
         let [positives, negatives] = classes(&fused, &labels);
-        if positives.is_empty() || negatives.is_empty() {
-            let (positives, negatives) = (positives.len(), negatives.len());
-            bail!(
-                "a fit needs both classes, but its rows hold {positives} positives and {negatives} negatives; check `positive` and `split`"
-            );
-        }
+        check_classes(positives.len(), negatives.len())?;
         (constants.a, constants.b) = platt::fit(&positives, &negatives)?;
-        if constants.a <= 0.0 {
-            eprintln!(
-                "warning: the fused score falls as positives become likelier; a detector may need `negate`"
-            );
-        }
         Ok(constants)
     }
 
@@ -116,30 +118,17 @@ impl Constants {
     }
 
     pub fn probability(&self, fused: f64, flip: bool) -> f64 {
-        let p = platt::sigmoid(self.a * fused + self.b + (self.prior / (1.0 - self.prior)).ln());
-        FLOOR + 0.999 * if flip { 1.0 - p } else { p }
+        probability(self.a * fused + self.b, self.prior, flip)
     }
 
-    pub fn read(path: &Path) -> Result<Self> {
-        let text = std::fs::read_to_string(path).context("cannot read the constants")?;
-        let text = text.trim_start_matches('\u{feff}');
-        let as_written = references::take(text)
-            .and_then(|(rest, references)| Some(Self { references, ..serde_json::from_str(&rest).ok()? }));
-        let constants = match as_written {
-            Some(constants) => constants,
-            None => serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))
-                .context("the constants are not as `fuse.fit` writes them, with every number finite")?,
-        };
-        ensure!(
-            constants.format == FORMAT,
-            "the constants have format {}; this `pipe` reads format {FORMAT}",
-            constants.format
-        );
-        constants.check().map_err(|invalid| anyhow!("the constants are refused: {invalid}"))?;
-        Ok(constants)
+    /// Reads them quickly. `None` unless they are laid out just as they are written.
+    pub fn as_written(text: &str) -> Option<Self> {
+        let (rest, references) = references::take(text)?;
+        Some(Self { references, ..serde_json::from_str(&rest).ok()? })
     }
 
-    fn check(&self) -> Result<(), Invalid> {
+    pub fn check(&self) -> Result<(), Invalid> {
+        check_format(self.format)?;
         rule::check(&self.weights, self.suppress.as_ref())?;
         check_prior(self.prior)?;
         for name in self.weights.keys() {
@@ -152,16 +141,5 @@ impl Constants {
             return Err(Invalid::new("references", format!("the reference of `{name}` {fault}; fit again")));
         }
         Ok(())
-    }
-
-    /// Writes them on one line, since the references may hold millions of numbers.
-    pub fn write(&self, path: &Path) -> Result<()> {
-        let write = || -> Result<()> {
-            let mut file = BufWriter::with_capacity(1 << 20, File::create(path)?);
-            serde_json::to_writer(&mut file, self)?;
-            file.write_all(b"\n")?;
-            Ok(file.flush()?)
-        };
-        write().with_context(|| format!("cannot write {}", path.display()))
     }
 }

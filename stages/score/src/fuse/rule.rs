@@ -12,6 +12,21 @@ use serde::{Deserialize, Serialize};
 
 pub type Weights = IndexMap<String, f64>;
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(inline)]
+pub enum Method {
+    #[default]
+    Rank,
+    Logistic,
+}
+
+impl Method {
+    pub fn is_rank(&self) -> bool {
+        *self == Self::Rank
+    }
+}
+
 /// Scales a high `base` down where another detector strongly disagrees.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -2,11 +2,18 @@
 
 use crate::Texts;
 use crate::table::sheet::Sheet;
+use crate::table::spelling::IdAs;
 use crate::table::{cell, write};
 use anyhow::{Context, Result, bail};
 use std::path::Path;
 
-pub fn write(path: &Path, template: Option<&Path>, ids: &Texts, probabilities: &[f64]) -> Result<()> {
+pub fn write(
+    path: &Path,
+    template: Option<&Path>,
+    id_as: Option<IdAs>,
+    ids: &Texts,
+    probabilities: &[f64],
+) -> Result<()> {
     let Some(template) = template else {
         return write::rows(path, b'\t', &["id", "probability"], ids.len(), |row, line| {
             line.text(ids.get(row));
@@ -16,11 +23,12 @@ pub fn write(path: &Path, template: Option<&Path>, ids: &Texts, probabilities: &
     let Template { name, mut columns, mut lines } = Template::read(template)?;
     let named =
         |names: &[&str]| columns.iter().position(|c| names.iter().any(|name| cell::alike(c.get(0), name)));
-    let id = named(&["id"]).unwrap_or(0);
+    let starts_with_value = columns.len() > 1 && named(&["probability", "score"]) == Some(0);
+    let id = named(&["id"]).unwrap_or(usize::from(starts_with_value));
     let last_free = (0..columns.len()).rfind(|&column| column != id).unwrap_or(columns.len());
     let value = named(&["probability", "score"]).filter(|&column| column != id).unwrap_or(last_free);
     let wanted: Texts = columns[id].iter().map(cell::unguard).collect();
-    let mut rows = wanted.rows_in(ids);
+    let mut rows = rows_of(&wanted, ids, id_as)?;
 
     // The first row is a header unless it has a known id, or a number where the probability goes.
     let numbered = columns.get(value).is_some_and(|c| cell::score(c.get(0)).is_some());
@@ -32,7 +40,8 @@ pub fn write(path: &Path, template: Option<&Path>, ids: &Texts, probabilities: &
         rows.remove(0);
         lines.remove(0);
     }
-    if let Some((first, again)) = columns[id].repeated() {
+    let shortened = id_as.map(|id_as| id_as.of_each(&columns[id]));
+    if let Some((first, again)) = shortened.as_ref().unwrap_or(&columns[id]).repeated() {
         bail!(
             "{name}:{}: the id `{}` is also on line {}; give each id one row",
             lines[again],
@@ -43,7 +52,7 @@ pub fn write(path: &Path, template: Option<&Path>, ids: &Texts, probabilities: &
     let found = rows.iter().enumerate().map(|(at, row)| {
         let unknown = || {
             format!(
-                "{name}:{}: the table has no row `{}`; score it, or list it as `undetermined`",
+                "{name}:{}: the table has no row `{}`; score it, list it as `undetermined`, or see `id_as`",
                 lines[at],
                 columns[id].get(at)
             )
@@ -57,6 +66,25 @@ pub fn write(path: &Path, template: Option<&Path>, ids: &Texts, probabilities: &
         line.score(found[row]);
         columns.iter().skip(value + 1).for_each(|column| line.exact(column.get(row)));
     })
+}
+
+/// The table's row for each id of a template. Either side may hold the paths.
+fn rows_of(wanted: &Texts, ids: &Texts, id_as: Option<IdAs>) -> Result<Vec<Option<u32>>> {
+    let Some(id_as) = id_as else { return Ok(wanted.rows_in(ids)) };
+    let (wanted, shortened) = (id_as.of_each(wanted), id_as.of_each(ids));
+    // A table's ids may have been shortened already, and `a.b` must not lose its end a second time.
+    let (as_they_are, mut rows) = (wanted.rows_in(ids), vec![None; wanted.len()]);
+    match shortened.repeated() {
+        None => rows = wanted.rows_in(&shortened),
+        // The first row may be a header.
+        Some(_) if as_they_are.iter().skip(1).all(Option::is_some) => {}
+        Some((first, again)) => bail!(
+            "`id_as` makes one id of the table's `{}` and `{}`; rename one",
+            ids.get(first),
+            ids.get(again)
+        ),
+    }
+    Ok(as_they_are.into_iter().zip(rows).map(|(exact, row)| exact.or(row)).collect())
 }
 
 /// Every row of a template from its header on. There is at least one.

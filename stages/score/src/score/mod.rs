@@ -1,5 +1,6 @@
 //! The `score.*` built-ins.
 
+pub mod bootstrap;
 pub mod compare;
 pub mod generate;
 pub mod join;

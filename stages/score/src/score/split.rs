@@ -57,7 +57,7 @@ impl Shares {
 #[derive(Clone, Copy, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[schemars(inline)]
-enum By {
+pub enum By {
     Id,
     Group,
 }

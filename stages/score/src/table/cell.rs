@@ -36,6 +36,28 @@ pub fn score_without_comma(text: &str) -> Option<f64> {
     text.parse().ok().map(|value: f64| if value.is_finite() { value } else { f64::NAN })
 }
 
+/// A missing value, as R, pandas and spreadsheets write it.
+pub fn is_na(text: &str) -> bool {
+    ["NA", "N/A", "#N/A", "<NA>"].iter().any(|spelling| spelling.eq_ignore_ascii_case(text))
+}
+
+/// Whether `text` is a whole number with commas between its thousands, such as `-12,500`.
+pub fn has_thousands(text: &str) -> bool {
+    let is_digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
+    let Some((first, rest)) = text.strip_prefix(['-', '+']).unwrap_or(text).split_once(',') else {
+        return false;
+    };
+    (1..=3).contains(&first.len())
+        && is_digits(first)
+        && !first.starts_with('0')
+        && rest.split(',').all(|part| part.len() == 3 && is_digits(part))
+}
+
+/// Whether two labels differ only in letter case, or in how they spell 1 or 0.
+pub fn same_label(a: &str, b: &str) -> bool {
+    alike(a, b) || flag(b).is_some_and(|set| flag(a) == Some(set))
+}
+
 /// 1 or 0, as programs and spreadsheets write them.
 #[inline]
 pub fn flag(text: &str) -> Option<bool> {

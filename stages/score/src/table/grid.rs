@@ -60,7 +60,11 @@ impl<'a> Grid<'a> {
         let bytes = self.text.as_bytes();
         for (start, end) in self.spans(column) {
             let short = bytes[..end].last_chunk().and_then(|tail| decimal::parse(tail, end - start));
-            scores.push(short.or_else(|| cell::score_without_comma(self.text[start..end].trim_ascii()))?);
+            let general = || {
+                let text = self.text[start..end].trim_ascii();
+                cell::score_without_comma(text).or_else(|| cell::is_na(text).then_some(f64::NAN))
+            };
+            scores.push(short.or_else(general)?);
         }
         Some(())
     }

@@ -4,8 +4,11 @@ pub(crate) mod cell;
 pub(crate) mod decimal;
 mod finder;
 mod grid;
+pub(crate) mod groups;
+mod marks;
 pub(crate) mod read;
 pub(crate) mod sheet;
+pub(crate) mod spelling;
 mod texts;
 pub(crate) mod write;
 
@@ -15,9 +18,13 @@ use anyhow::{Context, Result, bail};
 use indexmap::IndexMap;
 use read::Role;
 use sheet::Sheet;
+use spelling::Spelling;
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::path::Path;
+
+/// The column of log-likelihood ratios.
+pub(crate) const LLR: &str = "llr";
 
 /// Every column has one entry for each id.
 #[derive(Clone, Debug, Default)]
@@ -44,6 +51,11 @@ impl Part {
             }
         }
     }
+
+    /// Its rows, in a table of `count`.
+    pub fn rows(&self, count: usize) -> impl Iterator<Item = usize> {
+        (0..count).filter(|&row| self.0.as_ref().is_none_or(|kept| kept[row]))
+    }
 }
 
 impl Table {
@@ -63,7 +75,12 @@ impl Table {
         }
         sheet.skip(at + 1);
         let roles: Vec<Role> = names.iter().map(|name| Role::of(name)).collect();
-        Ok(read::rows(sheet, &roles, None)?.table)
+        let rows = read::rows(sheet, &roles, Spelling::default())?;
+        // A refusal is no result, so it needs no new version. But what was sealed before must still replay.
+        if std::env::var_os("PIPE_REPLAY").is_none() {
+            rows.marks.check_certain(&rows.file)?;
+        }
+        Ok(rows.table)
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -111,7 +128,14 @@ impl Table {
 
     /// The detectors that `fuse.apply` did not add.
     pub(crate) fn raw_detectors(&self) -> impl Iterator<Item = &str> {
-        self.detectors.keys().map(String::as_str).filter(|name| !matches!(*name, "fused" | "probability"))
+        let has_llr = self.has_fused_llr();
+        let is_added = move |name: &str| matches!(name, "fused" | "probability") || has_llr && name == LLR;
+        self.detectors.keys().map(String::as_str).filter(move |name| !is_added(name))
+    }
+
+    /// Whether `llr` is what `fuse.apply` added, and not a detector of that name.
+    pub(crate) fn has_fused_llr(&self) -> bool {
+        self.detectors.get(LLR).is_some_and(|llr| self.detectors.get("fused") == Some(llr))
     }
 
     pub(crate) fn labels(&self) -> Result<&[Option<bool>]> {
@@ -130,6 +154,27 @@ impl Table {
                 "no row of the table is in the split `{split}`; its splits are {}",
                 listed(known.into_iter())
             );
+        }
+        Ok(Part(Some(kept)))
+    }
+
+    /// As [`Table::part`], less the rows of some groups. Each must be in the table, so that no slip leaves it in.
+    pub(crate) fn part_without(&self, split: Option<&str>, without: &[String]) -> Result<Part> {
+        let part = self.part(split)?;
+        if without.is_empty() {
+            return Ok(part);
+        }
+        let groups =
+            self.groups.as_ref().context("`without` names groups, but the table has no `group` column")?;
+        let mut kept = part.0.unwrap_or_else(|| vec![true; self.len()]);
+        for name in without {
+            let mut rows =
+                groups.iter().zip(&mut kept).filter(|(group, _)| cell::alike(group, name)).peekable();
+            if rows.peek().is_none() {
+                let known: BTreeSet<&str> = groups.iter().collect();
+                bail!("`without` names `{name}`, but the table's groups are {}", listed(known.into_iter()));
+            }
+            rows.for_each(|(_, kept)| *kept = false);
         }
         Ok(Part(Some(kept)))
     }

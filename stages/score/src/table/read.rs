@@ -1,7 +1,9 @@
 //! From the rows of a sheet to the columns of a table.
 
 use super::grid::Grid;
+use super::marks::Marks;
 use super::sheet::{Block, Sheet};
+use super::spelling::{Comma, Spelling, note};
 use super::{Table, Texts, cell};
 use anyhow::{Result, anyhow, bail};
 use rayon::prelude::*;
@@ -47,19 +49,18 @@ pub struct Rows {
     pub lines: Vec<u32>,
     /// The first few distinct labels that were not the positive one.
     pub other_labels: Vec<String>,
-    /// The first lines with a decimal comma, and with a decimal point.
-    decimals: [Option<u64>; 2],
+    pub marks: Marks,
 }
 
-/// Reads the rest of `sheet`. Labels are 1 and 0, unless `positive` gives the text of a 1.
-pub fn rows(mut sheet: Sheet, roles: &[Role], positive: Option<&str>) -> Result<Rows> {
+/// Reads the rest of `sheet`. Where no column is the id, rows are numbered from 1.
+pub fn rows(mut sheet: Sheet, roles: &[Role], spelling: Spelling) -> Result<Rows> {
     let (file, file_size) = (sheet.name.clone(), sheet.size);
     let Some(first) = sheet.next_block()? else {
         return Ok(Rows { file, table: empty(roles), ..Rows::default() });
     };
-    let parse = |block: &Block| match by_columns(block, roles, positive) {
+    let parse = |block: &Block| match by_columns(block, roles, spelling) {
         Some(rows) => Ok(rows),
-        None => by_rows(block, &file, roles, positive),
+        None => by_rows(block, &file, roles, spelling),
     };
     let mut all = Rows { file: file.clone(), ..parse(&first)? };
     // Columns that grew as they went would be copied several times over.
@@ -73,15 +74,20 @@ pub fn rows(mut sheet: Sheet, roles: &[Role], positive: Option<&str>) -> Result<
         let part = block.and_then(|block| parse(&block));
         in_order.lock().unwrap_or_else(PoisonError::into_inner).add(number, part)
     })?;
-    let all = in_order.into_inner().unwrap_or_else(PoisonError::into_inner).all;
-    if let [Some(comma), Some(point)] = all.decimals {
-        bail!(
-            "{file}:{comma}: this score has a comma, but line {point} has a decimal point; write all scores one way"
-        );
+    let mut all = in_order.into_inner().unwrap_or_else(PoisonError::into_inner).all;
+    if spelling.comma != Some(Comma::Thousands) {
+        all.marks.check_one_kind(&file)?;
+    }
+    if !roles.contains(&Role::Id) {
+        (1..=all.lines.len()).for_each(|number| all.table.ids.push(&number.to_string()));
+    }
+    if let Some(id_as) = spelling.id_as {
+        all.table.ids = id_as.of_each(&all.table.ids);
     }
     if let Some((first, again)) = all.table.ids.repeated() {
         let (id, first, again) = (all.table.ids.get(again), all.lines[first], all.lines[again]);
-        bail!("{file}:{again}: the id `{id}` is also on line {first}; give each id one row");
+        let shortened = if spelling.id_as.is_some() { ", once `id_as` has shortened both" } else { "" };
+        bail!("{file}:{again}: the id `{id}` is also on line {first}{shortened}; give each id one row");
     }
     Ok(all)
 }
@@ -110,13 +116,7 @@ impl Rows {
         self.table.append(&part.table);
         self.lines.extend(part.lines);
         part.other_labels.iter().for_each(|label| note(&mut self.other_labels, label));
-        self.decimals = [0, 1].map(|kind| self.decimals[kind].or(part.decimals[kind]));
-    }
-}
-
-fn note(labels: &mut Vec<String>, label: &str) {
-    if labels.len() < 8 && !labels.iter().any(|seen| cell::alike(seen, label)) {
-        labels.push(label.to_owned());
+        self.marks.append(part.marks);
     }
 }
 
@@ -136,27 +136,17 @@ fn empty(roles: &[Role]) -> Table {
     table
 }
 
-/// The label that `text` stands for, where labels are not 1 and 0. One that is not `positive` is noted in `others`.
-fn is_positive(text: &str, positive: &str, others: &mut Vec<String>) -> bool {
-    let same_flag = || cell::flag(positive).is_some_and(|one| cell::flag(text) == Some(one));
-    let is = cell::alike(text, positive) || same_flag();
-    if !is {
-        note(others, text);
-    }
-    is
-}
-
 /// What [`by_rows`] gives, several times as fast. `None` for a block that is at all unusual, or has any fault.
-fn by_columns(block: &Block, roles: &[Role], positive: Option<&str>) -> Option<Rows> {
+fn by_columns(block: &Block, roles: &[Role], spelling: Spelling) -> Option<Rows> {
     let mut rows = Rows { table: empty(roles), ..Rows::default() };
-    block.grids(roles.len(), |grid, line| rows.add_grid(grid, line, roles, positive))?;
+    block.grids(roles.len(), |grid, line| rows.add_grid(grid, line, roles, spelling))?;
     // Empty rows are to be passed over, and only a missing id tells of them here.
     roles.contains(&Role::Id).then_some(rows)
 }
 
 impl Rows {
-    fn add_grid(&mut self, grid: &Grid, line: u64, roles: &[Role], positive: Option<&str>) -> Option<()> {
-        let Self { table, lines, other_labels, decimals: [_, first_point], .. } = self;
+    fn add_grid(&mut self, grid: &Grid, line: u64, roles: &[Role], spelling: Spelling) -> Option<()> {
+        let Self { table, lines, other_labels, marks: Marks { point: first_point, .. }, .. } = self;
         let flag = |text: &str| if text.is_empty() { Some(None) } else { cell::flag(text).map(Some) };
         let (mut detectors, mut points) = (table.detectors.values_mut(), Vec::new());
         for (column, role) in roles.iter().enumerate() {
@@ -176,10 +166,7 @@ impl Rows {
                 Role::Label => {
                     let labels = table.labels.as_mut()?;
                     for text in texts {
-                        labels.push(match positive.filter(|_| !text.is_empty()) {
-                            Some(positive) => Some(is_positive(text, positive, other_labels)),
-                            None => flag(text)?,
-                        });
+                        labels.push(spelling.label(text, other_labels)?);
                     }
                 }
                 Role::Undetermined => add_flags(table.undetermined.as_mut()?)?,
@@ -200,7 +187,7 @@ impl Rows {
 }
 
 /// Reads any block, and names its first fault.
-fn by_rows(block: &Block, file: &str, roles: &[Role], positive: Option<&str>) -> Result<Rows> {
+fn by_rows(block: &Block, file: &str, roles: &[Role], spelling: Spelling) -> Result<Rows> {
     let mut rows = Rows { table: empty(roles), ..Rows::default() };
     let table = &mut rows.table;
     let needed = roles.iter().rposition(|role| *role != Role::Ignored).map_or(0, |last| last + 1);
@@ -211,11 +198,11 @@ fn by_rows(block: &Block, file: &str, roles: &[Role], positive: Option<&str>) ->
             let (found, named) = (row.cells().count(), roles.len());
             fault(format!("{found} fields where {named} are named; check its separators and quotes"))
         };
-        let flag = |text: &str, column: &str, mend: &str| match text {
+        let flag = |text: &str, column: &str| match text {
             "" => Ok(None),
             _ => cell::flag(text)
                 .map(Some)
-                .ok_or_else(|| fault(format!("{column} is `{text}`, not 1, 0 or empty{mend}"))),
+                .ok_or_else(|| fault(format!("{column} is `{text}`, not 1, 0 or empty"))),
         };
         let (mut cells, mut detector) = (row.cells(), 0);
         for role in &roles[..needed] {
@@ -230,23 +217,19 @@ fn by_rows(block: &Block, file: &str, roles: &[Role], positive: Option<&str>) ->
                 Role::Id => table.ids.push(cell::unguard(text)),
                 Role::Group => table.groups.get_or_insert_default().push(cell::unguard(text)),
                 Role::Split => table.splits.get_or_insert_default().push(cell::unguard(text)),
-                Role::Label => table.labels.get_or_insert_default().push(match positive {
-                    Some(positive) if !text.is_empty() => {
-                        Some(is_positive(text, positive, &mut rows.other_labels))
-                    }
-                    _ => flag(text, "the label", "; give `score.table` the `positive` label's text")?,
-                }),
+                Role::Label => {
+                    let label = spelling.label(text, &mut rows.other_labels);
+                    let label = label.ok_or_else(|| fault(unknown_label(text, spelling)))?;
+                    table.labels.get_or_insert_default().push(label);
+                }
                 Role::Undetermined => {
                     table
                         .undetermined
                         .get_or_insert_default()
-                        .push(flag(text, "`undetermined`", "")? == Some(true));
+                        .push(flag(text, "`undetermined`")? == Some(true));
                 }
                 Role::Suppressed => {
-                    table
-                        .suppressed
-                        .get_or_insert_default()
-                        .push(flag(text, "`suppressed`", "")? == Some(true));
+                    table.suppressed.get_or_insert_default().push(flag(text, "`suppressed`")? == Some(true));
                 }
                 Role::Detector(name) => {
                     let text_for_score = || {
@@ -255,11 +238,9 @@ fn by_rows(block: &Block, file: &str, roles: &[Role], positive: Option<&str>) ->
                             "the score of `{name}` is `{text}`, not a number; leave a missing score empty"
                         ))
                     };
-                    table.detectors[detector].push(cell::score(text).ok_or_else(text_for_score)?);
+                    table.detectors[detector].push(spelling.score(text).ok_or_else(text_for_score)?);
                     detector += 1;
-                    if let Some(mark) = text.bytes().find(|byte| matches!(byte, b',' | b'.')) {
-                        rows.decimals[usize::from(mark == b'.')].get_or_insert(row.line);
-                    }
+                    rows.marks.see(row.line, text);
                 }
                 Role::Ignored => {}
             }
@@ -273,6 +254,19 @@ fn by_rows(block: &Block, file: &str, roles: &[Role], positive: Option<&str>) ->
     Ok(rows)
 }
 
+fn unknown_label(text: &str, spelling: Spelling) -> String {
+    match spelling.positive {
+        Some(positive) => format!(
+            "the label `{text}` is neither `{positive}` nor one that `negative` names; correct it, or add it there"
+        ),
+        None => {
+            format!(
+                "the label is `{text}`, not 1, 0 or empty; give `score.table` the `positive` label's text"
+            )
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -282,9 +276,9 @@ mod tests {
 
     const NAMES: [&str; 9] = ["a", "id", "label", "", "group", "split", "undetermined", "suppressed", "b"];
     #[rustfmt::skip]
-    const ODD_CELLS: [&[u8]; 30] = [
+    const ODD_CELLS: [&[u8]; 31] = [
         b"", b" ", b"\r", b" 1 ", b"1,5", b"1;5", b"1\t5", b"1.2.3", b"-", b".", b"-.", b"-.5", b"5.", b"-0.0", b"--1.0",
-        b"+1.5", b"1e-3", b"1.5e3", b"1.:", b"1./", b"inf", b"NaN", b"TRUE", b"'=1", b"\"1\"", b"\"", b"\n", b"1.\xe9",
+        b"+1.5", b"1e-3", b"1.5e3", b"1.:", b"1./", b"inf", b"NaN", b"NA", b"TRUE", b"'=1", b"\"1\"", b"\"", b"\n", b"1.\xe9",
         "1.é".as_bytes(), "\u{feff}1".as_bytes(),
     ];
 
@@ -325,12 +319,13 @@ mod tests {
                 continue;
             };
             sheet.skip(2);
-            let (block, positive) = (sheet.next_block().unwrap().unwrap(), (round % 4 == 0).then_some("1"));
-            let Some(quick) = by_columns(&block, &roles, positive) else {
+            let block = sheet.next_block().unwrap().unwrap();
+            let spelling = Spelling { positive: (round % 4 == 0).then_some("1"), ..Spelling::default() };
+            let Some(quick) = by_columns(&block, &roles, spelling) else {
                 assert!(odd > 0, "{}", text.escape_ascii());
                 continue;
             };
-            let plain = by_rows(&block, "", &roles, positive).unwrap();
+            let plain = by_rows(&block, "", &roles, spelling).unwrap();
             assert_eq!(format!("{quick:?}"), format!("{plain:?}"), "{}", text.escape_ascii());
             compared += odd.min(1);
         }

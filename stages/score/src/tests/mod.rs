@@ -1,8 +1,11 @@
 //! The built-ins, each run on small files.
 
+mod calibrating;
 mod fusing;
+mod intervals;
 mod reading;
 mod real;
+mod spelling;
 
 use crate::Table;
 use anyhow::Result;

@@ -2,7 +2,10 @@
 
 use crate::Table;
 use crate::fuse::fit::unsuppressing;
-use crate::fuse::rule::{self, Suppress, Weights};
+use crate::fuse::fusion::Form;
+use crate::fuse::logistic;
+use crate::fuse::rule::{self, Method, Suppress, Weights};
+use crate::measure::Cost;
 use crate::table::listed;
 use anyhow::{Context, Result, anyhow, ensure};
 use indexmap::IndexMap;
@@ -21,17 +24,23 @@ struct Candidate {
     grid: Option<f64>,
     detectors: Option<Vec<String>>,
     suppress: Option<Suppress>,
+    #[serde(default, skip_serializing_if = "Method::is_rank")]
+    method: Method,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    cost: Option<Cost>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    without: Vec<String>,
 }
 
 /// In the order declared. A list is accepted because a profile replaces a list, but merges a table.
 #[derive(Serialize)]
 pub struct Candidates(IndexMap<String, Candidate>);
 
-#[derive(Clone)]
 pub struct Rule {
     pub name: String,
-    pub weights: Weights,
-    pub suppress: Option<Suppress>,
+    pub form: Form,
+    /// Groups that its fit leaves out, beside those of the sweep.
+    pub without: Vec<String>,
 }
 
 impl<'de> Deserialize<'de> for Candidates {
@@ -72,34 +81,65 @@ impl JsonSchema for Candidates {
     }
 }
 
+impl Candidate {
+    fn fault(&self) -> Option<String> {
+        let Self { weights, grid, detectors, suppress, method, cost, without } = self;
+        if *method == Method::Logistic {
+            if weights.is_some() || grid.is_some() || suppress.is_some() {
+                return Some(
+                    "`logistic` fits its own weights, so it takes no `weights`, `grid` or `suppress`".into(),
+                );
+            }
+            let checked = cost.map_or(Ok(()), |cost| cost.check("cost"));
+            let checked = checked.and(detectors.as_deref().map_or(Ok(()), logistic::check_detectors));
+            return checked.err().map(|invalid| invalid.to_string());
+        }
+        match (weights, *grid, detectors) {
+            _ if cost.is_some() => Some("`cost` is only for `method = \"logistic\"`".into()),
+            (Some(weights), None, None) => {
+                rule::check(weights, suppress.as_ref()).err().map(|e| e.to_string())
+            }
+            (None, Some(_), _) if !without.is_empty() => {
+                Some("a `grid` takes no `without`; give it to the whole sweep".into())
+            }
+            (None, Some(step), _) if step > 0.0 && ((1.0 / step).round() * step - 1.0).abs() < 1e-9 => None,
+            (None, Some(_), _) => Some("`grid` must divide 1, as 0.1 and 0.25 do".into()),
+            _ => Some(
+                "give either `weights`, or a `grid` and perhaps its `detectors`, or `method = \"logistic\"`"
+                    .into(),
+            ),
+        }
+    }
+}
+
 impl Candidates {
     pub fn check(&self) -> Result<(), Invalid> {
         for (name, candidate) in &self.0 {
-            let fault = match (&candidate.weights, candidate.grid, &candidate.detectors) {
-                (Some(weights), None, None) => {
-                    rule::check(weights, candidate.suppress.as_ref()).err().map(|e| e.to_string())
-                }
-                (None, Some(step), _) if step > 0.0 && ((1.0 / step).round() * step - 1.0).abs() < 1e-9 => {
-                    None
-                }
-                (None, Some(_), _) => Some("`grid` must divide 1, as 0.1 and 0.25 do".into()),
-                _ => Some("give either `weights`, or a `grid` and perhaps its `detectors`".into()),
-            };
-            if let Some(fault) = fault {
+            if let Some(fault) = candidate.fault() {
                 return Err(Invalid::new(&format!("candidates.{name}"), fault));
             }
         }
         Ok(())
     }
 
-    /// Every rule, and the place of the baseline among them.
-    pub fn expand(&self, table: &Table, baseline: &str) -> Result<(Vec<Rule>, usize)> {
+    /// Every rule, and the place of the baseline among them. A logistic one with no cost is fitted at `usual_cost`.
+    pub fn expand(&self, table: &Table, baseline: &str, usual_cost: Cost) -> Result<(Vec<Rule>, usize)> {
         let mut rules = Vec::new();
-        for (name, Candidate { weights, grid, detectors, suppress }) in &self.0 {
-            let rule = |name: String, weights: Weights| Rule { name, weights, suppress: suppress.clone() };
+        for (name, Candidate { weights, grid, detectors, suppress, method, cost, without }) in &self.0 {
+            let all_detectors =
+                || detectors.clone().map_or_else(|| unsuppressing(table, suppress.as_ref()), Ok);
+            if *method == Method::Logistic {
+                let form = Form::Logistic { detectors: all_detectors()?, cost: cost.unwrap_or(usual_cost) };
+                rules.push(Rule { name: name.clone(), form, without: without.clone() });
+            }
+            let rule = |name: String, weights: Weights| Rule {
+                name,
+                form: Form::Rank { weights, suppress: suppress.clone() },
+                without: without.clone(),
+            };
             rules.extend(weights.clone().map(|weights| rule(name.clone(), weights)));
             let Some(step) = grid else { continue };
-            let detectors = detectors.clone().map_or_else(|| unsuppressing(table, suppress.as_ref()), Ok)?;
+            let detectors = all_detectors()?;
             ensure!(!detectors.is_empty(), "the grid `{name}` has no `detectors`");
             let steps = (1.0 / step).round();
             let count: f64 = (1..detectors.len()).map(|i| (steps + i as f64) / i as f64).product();
@@ -127,10 +167,8 @@ impl Candidates {
                 listed(rules.iter().map(|r| r.name.as_str()))
             )
         })?;
-        rules.insert(
-            0,
-            Rule { name: baseline.to_owned(), weights: [(baseline.to_owned(), 1.0)].into(), suppress: None },
-        );
+        let form = Form::Rank { weights: [(baseline.to_owned(), 1.0)].into(), suppress: None };
+        rules.insert(0, Rule { name: baseline.to_owned(), form, without: Vec::new() });
         Ok((rules, 0))
     }
 }

@@ -1,18 +1,21 @@
 //! `fuse.sweep`: chooses among rules by a test that was declared beforehand.
 
 mod candidates;
+mod rows;
 
-use super::constants::{self, Constants};
-use super::rule;
+use super::constants;
+use super::fusion::{Fitting, Form, Fusion};
+use super::rule::Method;
 use crate::measure::{Cost, classes};
 use crate::score::metrics::check_costs;
-use crate::table::listed;
+use crate::table::{cell, listed};
 use crate::{Ranking, Table};
 use anyhow::{Context, Result};
 use candidates::{Candidates, Rule};
 use indexmap::IndexMap;
 use pipe_builtin::{Builtin, Candidate, Input, Invalid, Leaderboard, Output, Task};
 use rayon::prelude::*;
+use rows::{Prepared, Rows};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -24,7 +27,9 @@ pub struct Sweep {
     /// The split to fit on. Without it, every row.
     split: Option<String>,
     /// By name, or as a list of tables with a `name`. Each has `weights`, or a `grid` step over the
-    /// simplex of its `detectors` (by default all); either may have `suppress`. At most 100,000 rules.
+    /// simplex of its `detectors` (by default all); either may have `suppress`. Or it has `method = "logistic"`, and
+    /// perhaps `detectors` and a `cost` (by default the objective's). Any but a grid may have `without`. At most
+    /// 100,000 rules.
     candidates: Candidates,
     /// The candidate to beat, or a detector by itself.
     baseline: String,
@@ -38,6 +43,9 @@ pub struct Sweep {
     /// The share of positives in use, for the winner's calibration.
     #[serde(default = "even")]
     prior: f64,
+    /// Groups whose rows are left out of every fit, and of the objective and the guards.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    without: Vec<String>,
 }
 
 fn even() -> f64 {
@@ -55,13 +63,6 @@ struct Test {
 
 /// The minimum DCF by split, then by cost.
 type Measured<'a> = IndexMap<&'a str, BTreeMap<&'a str, f64>>;
-
-/// The rows of one split, ranked once for all candidates.
-struct Ranked<'a> {
-    labels: Vec<Option<bool>>,
-    ranks: BTreeMap<&'a str, Vec<f64>>,
-    suppressors: BTreeMap<&'a str, Vec<f64>>,
-}
 
 impl Builtin for Sweep {
     const NAME: &'static str = "fuse.sweep";
@@ -116,10 +117,33 @@ impl Builtin for Sweep {
 
     fn run(self, task: &Task) -> Result<()> {
         let table = Table::read(task.input("table")?)?;
-        let (rules, baseline) = self.candidates.expand(&table, &self.baseline)?;
-        let splits = self.rank(&table, &rules)?;
+        let usual_cost = self.costs[&self.objective.cost];
+        let (rules, baseline) = self.candidates.expand(&table, &self.baseline, usual_cost)?;
+        let models = constants::models(task)?;
+        let fit = |rule: &Rule| {
+            let without = &[self.without.as_slice(), &rule.without].concat();
+            let on = Fitting {
+                table: &table,
+                split: self.split.as_deref(),
+                without,
+                prior: self.prior,
+                models: &models,
+            };
+            Fusion::fit(rule.form.clone(), &on)
+        };
+        let prepared = rules.iter().map(|rule| match &rule.form {
+            Form::Rank { weights, suppress } if rule.without.is_empty() => {
+                Ok(Prepared::SharedRanks { weights, suppress: suppress.as_ref() })
+            }
+            _ => fit(rule)
+                .map(|fusion| Prepared::Fitted(fusion.into()))
+                .with_context(|| format!("in the candidate `{}`", rule.name)),
+        });
+        let prepared = prepared.collect::<Result<Vec<_>>>()?;
+        self.warn_if_judged_on_fitted_rows(&rules);
+        let splits = self.splits(&table, &prepared)?;
         let measured: Vec<Result<Measured>> =
-            rules.par_iter().map(|rule| self.measure(rule, &splits)).collect();
+            prepared.par_iter().map(|rule| self.measure(rule, &splits)).collect();
         let measured = measured.into_iter().collect::<Result<Vec<_>>>()?;
 
         let faults: Vec<Option<String>> =
@@ -139,20 +163,27 @@ impl Builtin for Sweep {
             None => format!("qualifies, but `{best}` is better by {:.6}", objective(at) - objective(winner)),
         };
         let rows = rules.iter().enumerate().map(|(at, rule)| {
-            json!({
-                "name": rule.name, "weights": rule.weights, "suppress": rule.suppress, "min_dcf": measured[at],
+            let mut row = json!({
+                "name": rule.name, "weights": prepared[at].weights(), "suppress": prepared[at].suppress(), "min_dcf": measured[at],
                 "qualifies": faults[at].is_none(), "reason": reason(at),
-            })
+            });
+            if let Form::Logistic { cost, .. } = &rule.form {
+                row["method"] = json!(Method::Logistic);
+                row["cost"] = json!(cost);
+            }
+            if !rule.without.is_empty() {
+                row["without"] = json!(rule.without);
+            }
+            row
         });
         let report = json!({
             "winner": best, "baseline": rules[baseline].name, "objective": self.objective, "guards": self.guards,
             "improvement": objective(baseline) - objective(winner), "candidates": rows.collect::<Vec<_>>(),
         });
 
-        let (Rule { weights, suppress, .. }, part) =
-            (rules[winner].clone(), table.part(self.split.as_deref())?);
-        Constants::fit(task, &table, &part, weights, suppress, self.prior)?
-            .write(task.output("constants")?)?;
+        let fusion = fit(&rules[winner])?;
+        fusion.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
+        fusion.write(task.output("constants")?)?;
         task.write_json("report", &report)
     }
 }
@@ -164,45 +195,30 @@ impl Test {
 }
 
 impl Sweep {
-    /// Ranks only the splits that the objective and guards name, so that no other is looked at.
-    fn rank<'a>(&'a self, table: &Table, rules: &'a [Rule]) -> Result<IndexMap<&'a str, Ranked<'a>>> {
-        let fitted = table.part(self.split.as_deref())?;
-        let mut references = BTreeMap::new();
-        for name in rules.iter().flat_map(|rule| rule.weights.keys()) {
-            if !references.contains_key(name.as_str()) {
-                references.insert(name.as_str(), constants::reference(table, &fitted, name)?);
-            }
+    fn warn_if_judged_on_fitted_rows(&self, rules: &[Rule]) {
+        let is_fitted = self.split.as_ref().is_none_or(|fitted| cell::alike(fitted, &self.objective.split));
+        if is_fitted && rules.iter().any(|rule| matches!(rule.form, Form::Logistic { .. })) {
+            eprintln!(
+                "warning: the objective's rows are also fitted, which flatters `logistic`; set `split` to another than `{}`",
+                self.objective.split
+            );
         }
-        let suppressors: std::collections::BTreeSet<&str> =
-            rules.iter().filter_map(|rule| Some(rule.suppress.as_ref()?.detector.as_str())).collect();
-        let ranked = |test: &'a Test| {
-            let part = table.part(Some(&test.split))?;
-            let scores = |name: &str| anyhow::Ok(part.of(table.scores(name)?));
-            let ranks = references
-                .iter()
-                .map(|(&name, reference)| Ok((name, rule::ranks(reference, &scores(name)?))));
-            let ranked = Ranked {
-                labels: part.of(table.labels()?).into_owned(),
-                ranks: ranks.collect::<Result<_>>()?,
-                suppressors: suppressors
-                    .iter()
-                    .map(|&name| Ok((name, scores(name)?.into_owned())))
-                    .collect::<Result<_>>()?,
-            };
-            Ok((test.split.as_str(), ranked))
-        };
-        std::iter::once(&self.objective).chain(&self.guards).map(ranked).collect()
     }
 
-    fn measure<'a>(&'a self, rule: &Rule, splits: &IndexMap<&'a str, Ranked>) -> Result<Measured<'a>> {
-        let on_split = |(&split, rows): (&&'a str, &Ranked)| {
-            let mut fused = vec![0.0; rows.labels.len()];
-            rule.weights
-                .iter()
-                .for_each(|(name, &weight)| rule::add(&mut fused, weight, &rows.ranks[name.as_str()]));
-            if let Some(suppress) = &rule.suppress {
-                suppress.apply(&rows.suppressors[suppress.detector.as_str()], &mut fused);
-            }
+    /// Only the splits that the objective and guards name, so that no other is looked at.
+    fn splits<'a>(&'a self, table: &'a Table, rules: &[Prepared<'a>]) -> Result<IndexMap<&'a str, Rows<'a>>> {
+        let fitted = table.part_without(self.split.as_deref(), &self.without)?;
+        let references = rows::references(table, &fitted, rules)?;
+        let of_test = |test: &'a Test| {
+            let part = table.part_without(Some(&test.split), &self.without)?;
+            Ok((test.split.as_str(), Rows::new(table, part, &references, rules)?))
+        };
+        std::iter::once(&self.objective).chain(&self.guards).map(of_test).collect()
+    }
+
+    fn measure<'a>(&'a self, rule: &Prepared, splits: &IndexMap<&'a str, Rows>) -> Result<Measured<'a>> {
+        let on_split = |(&split, rows): (&&'a str, &Rows)| {
+            let fused = rows.fused(rule)?;
             let [positives, negatives] = classes(&fused, &rows.labels);
             let ranking = Ranking::of(&positives, &negatives);
             let costs = self.costs.iter().map(|(name, &cost)| Some((name.as_str(), ranking.min_dcf(cost)?)));

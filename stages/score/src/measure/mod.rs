@@ -1,6 +1,9 @@
 //! Every metric, once. Each is a pass over the distinct scores from the highest down.
 
+pub(crate) mod ratios;
+
 use itertools::Itertools;
+use pipe_builtin::Invalid;
 use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -55,6 +58,30 @@ pub(crate) struct Cost {
     pub prior: f64,
     pub miss: f64,
     pub false_alarm: f64,
+}
+
+impl Cost {
+    /// Both classes as likely, and both errors as dear.
+    pub const EVEN: Self = Self { prior: 0.5, miss: 1.0, false_alarm: 1.0 };
+
+    /// `field` is the parameter that holds it.
+    pub fn check(self, field: &str) -> Result<(), Invalid> {
+        if self.prior > 0.0 && self.prior < 1.0 && self.miss > 0.0 && self.false_alarm > 0.0 {
+            return Ok(());
+        }
+        Err(Invalid::new(field, "needs a prior between 0 and 1, and costs above 0"))
+    }
+
+    /// What it costs to miss every positive, and to raise every false alarm.
+    pub fn of_errors(self) -> (f64, f64) {
+        (self.miss * self.prior, self.false_alarm * (1.0 - self.prior))
+    }
+
+    /// By Bayes' rule, a log-likelihood ratio at or above this is called positive.
+    pub fn threshold(self) -> f64 {
+        let (miss, alarm) = self.of_errors();
+        libm::log(alarm / miss)
+    }
 }
 
 /// What is left of two sorted classes.
@@ -147,7 +174,7 @@ impl<I: Iterator<Item = Tie> + Clone> Ranking<I> {
     }
 
     pub(crate) fn min_dcf(&self, cost: Cost) -> Option<f64> {
-        let (a, b) = (cost.miss * cost.prior, cost.false_alarm * (1.0 - cost.prior));
+        let (a, b) = cost.of_errors();
         Some(self.errors()?.map(|(miss, alarm)| a * miss + b * alarm).reduce(f64::min)? / a.min(b))
     }
 

@@ -1,0 +1,62 @@
+//! What the score built-ins tell the user through a run.
+
+use crate::project::*;
+
+fn using(stage: &str, table: &str) -> Project {
+    let project = Project::new(&format!("source.t.path = 't.csv'\n[stage.s]\n{stage}"));
+    project.write("t.csv", table);
+    project
+}
+
+#[test]
+fn a_run_says_that_a_fit_inverts_its_score() {
+    for method in ["rank", "logistic"] {
+        let stage = format!("uses = 'fuse.fit'\ninputs.table = 't'\nwith.method = '{method}'");
+        let project = using(&stage, "id,label,a\nw,1,0\nx,1,2\ny,0,1\nz,0,3\n");
+        project.pipe("run p.toml").ok().says("s: the fit inverts");
+        project.write("t.csv", "id,label,a\nw,0,0\nx,0,2\ny,1,1\nz,1,3\n");
+        assert!(!project.pipe("run p.toml").ok().err.contains("inverts"));
+    }
+}
+
+#[test]
+fn a_misread_table_is_not_reused_and_its_seal_still_replays() {
+    let stage = "uses = 'score.table@1'\ninputs.a = 't'
+        [stage.decision]\nuses = 'seal'\ninputs.r = 's.report'\ngates.g.check = 'r.rows == 2'";
+    let project = using(stage, "id,label,a\nx,1,\"1,234\"\ny,0,987\n");
+    let seal = project.seal("");
+    project.edit("p.toml", "@1", "").pipe("run p.toml").exits(1).says("could be 1234 or 1.234");
+    assert_eq!(project.pipe(&format!("verify {} --json", text(&seal["id"]))).ok().grades(), ["identical"]);
+}
+
+#[test]
+fn a_table_made_by_hand_has_no_doubtful_comma_either() {
+    let project = using("uses = 'score.metrics'\ninputs.table = 't'", "id,label,a\nx,1,\"1,234\"\ny,0,987\n");
+    project.pipe("run p.toml").exits(1).says("could be 1234 or 1.234");
+}
+
+#[test]
+fn the_figures_of_an_llr_made_by_hand_are_sealed_and_replay() {
+    let stage = "uses = 'score.metrics'\ninputs.table = 't'
+        [stage.decision]\nuses = 'seal'\ninputs.r = 's.report'\ngates.g.check = 'r.detectors.llr.min_cllr == 0'";
+    let project = using(stage, "id,label,llr\nx,1,1\ny,0,-2\n");
+    assert_eq!(project.sh("pipe run p.toml >&2; pipe verify --json").ok().grades(), ["identical"]);
+}
+
+#[test]
+fn fusion_seals_on_scores_that_have_no_groups() {
+    let project = Project::copied("pipelines");
+    project.pipe("run fusion.toml generate --outputs made").ok();
+    project.sh("mkdir own; for d in a b c; do cut -d, -f1,3,4 made/fusion/generate/scores/$d.csv > own/$d.csv; done").ok();
+    let run = project.pipe("run fusion.toml --source scores=own --json").ok().json();
+    let gates = run["seals"][0]["gates"].as_array().unwrap();
+    let verdict = |name: &str| &gates.iter().find(|gate| gate["name"] == name).unwrap()["verdict"];
+    assert_eq!([text(verdict("surely_better")), text(verdict("unseen_groups"))], ["pass", "inconclusive"]);
+}
+
+/// An earlier release sealed it. Its table has the score `1,234`, and a column `llr` that was measured as any other.
+#[test]
+fn metrics_from_before_likelihood_ratios_replay_to_their_own_bytes() {
+    let project = Project::copied("tests/seals");
+    assert_eq!(project.pipe("verify metrics.tar --trust --json").ok().grades(), ["identical"]);
+}
