@@ -207,6 +207,9 @@ pub enum Command {
         #[arg(long, value_name = "N")]
         port: Option<u16>,
     },
+    /// Score requests over HTTP, by the fusion constants of a seal that passes
+    #[command(after_help = "Example: pipe serve 3fa9c1 sweep.constants --port 8080")]
+    Serve(crate::serve::Serving),
     /// Draw the stages and what they need
     #[command(after_help = "Example: pipe graph train.toml --format dot | dot -Tsvg > graph.svg")]
     Graph {

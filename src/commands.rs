@@ -210,6 +210,7 @@ pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
             )
         }
         Command::Ui { port } => crate::ui::serve(project, port, arguments.json)?,
+        Command::Serve(serving) => serving.answer(&project, arguments.json)?,
         Command::Init { folder, pipelines, from } => {
             init::answer(folder.as_deref(), pipelines, from.as_deref())?
         }
@@ -239,7 +240,7 @@ fn show(project: &Project, name: Option<&str>) -> Result<Answer> {
     Ok(Answer::new(text::shown(&shown), shown).with_log(log))
 }
 
-fn failed_seal(seals: &[SealReport]) -> Option<String> {
+pub fn failed_seal(seals: &[SealReport]) -> Option<String> {
     let seal = seals.iter().find(|seal| !seal.passes())?;
     Some(format!(
         "the seal `{}` does not pass{}",

@@ -15,6 +15,7 @@ mod output;
 mod plot;
 mod progress;
 mod results;
+mod serve;
 mod table;
 mod text;
 mod ui;

@@ -20,7 +20,7 @@ impl Exit {
     pub const SEAL_FAILS: Self = Self(3);
     pub const INCOMPLETE: Self = Self(6);
 
-    fn of(cause: Cause) -> Self {
+    pub fn of(cause: Cause) -> Self {
         match cause {
             Cause::Failure => Self(1),
             Cause::Usage => Self::USAGE,

@@ -55,7 +55,9 @@ pub use error::{Cause, Error, Result};
 pub use event::{Event, Observer, TaskStatus};
 pub use exchange::Moved;
 pub use execute::{BUILTIN_COMMAND, JOB_COMMAND, run_builtin, run_job};
-pub use inspect::{Attempt, AttemptStatus, Change, Comparison, Drawing, History, KeptRun, Log, Shown};
+pub use inspect::{
+    Attempt, AttemptStatus, Change, Comparison, Drawing, History, KeptRun, Log, SealedFile, Shown,
+};
 pub use judge::{GateReport, Verdict};
 pub use manifest::Overrides;
 pub use project::{Builtins, Project};

@@ -23,7 +23,7 @@ impl Guard {
 
     /// Gives the cookie to set, where the query holds the token.
     pub fn admit(&self, headers: &HeaderMap, token: Option<&str>) -> Result<Option<String>, &'static str> {
-        if !is_loopback(headers) {
+        if !names_loopback(headers) {
             return Err("This page answers only at 127.0.0.1 and localhost.");
         }
         // A browser shares cookies among ports, so each page needs a name of its own.
@@ -51,8 +51,8 @@ impl Guard {
     }
 }
 
-/// Any port will do, since an SSH tunnel may change it.
-fn is_loopback(headers: &HeaderMap) -> bool {
+/// Whether a request's one `Host` is this machine. Any port will do, since an SSH tunnel may change it.
+pub fn names_loopback(headers: &HeaderMap) -> bool {
     let hosts: Vec<_> = headers.get_all(header::HOST).iter().collect();
     let [host] = hosts[..] else { return false };
     Authority::try_from(host.as_bytes()).is_ok_and(|authority| {

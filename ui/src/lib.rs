@@ -16,4 +16,5 @@ mod seals;
 mod server;
 mod table;
 
+pub use guard::names_loopback;
 pub use server::Server;

@@ -6,7 +6,7 @@ use crate::plan::{Action, Hold, Link, Origin, Step, TRIAL, Task, TaskId};
 use crate::seal::Seal;
 use crate::{Error, Project, Result, draft};
 use itertools::Itertools;
-use pipe_store::{Access, AtPath, Entry, Placement, Tree};
+use pipe_store::{Access, AtPath, Entry, Node, Placement, Tree};
 use std::path::Path;
 
 impl Project {
@@ -22,29 +22,8 @@ impl Project {
             }
             other => other?,
         };
-        let reference =
-            Reference::parse(reference).map_err(|why| Error::usage(format!("`{reference}`: {why}")))?;
         let (mut gathered, mut single) = (Tree::default(), None);
-        for (label, path, mut link) in find(&seal, &reference)? {
-            let mut root = seal.origin(&link.origin)?;
-            let own = link.origin.source().map(|source| Hold {
-                source,
-                origin: link.origin.clone(),
-                within: String::new(),
-            });
-            for Hold { source, within, .. } in
-                seal.plan.held.iter().filter(|hold| hold.origin == link.origin).chain(&own)
-            {
-                root = crate::bind::without(
-                    &seal.store,
-                    &root,
-                    within,
-                    &seal.plan.sources[*source].held_out()?,
-                )?;
-            }
-            link.steps.extend((!reference.path.is_empty()).then(|| Step::Path(reference.path.clone())));
-            let node = crate::bind::follow(&seal.store, &seal.plan.sources, root, &link.steps)?;
-            let name = file_name(if reference.path.is_empty() { &path } else { &reference.path }).to_owned();
+        for Located { label, name, node, .. } in locate(&seal, reference)? {
             match label {
                 Some(label) => drop(gathered.0.insert(
                     escape(&label),
@@ -60,6 +39,40 @@ impl Project {
         draft::check_absent(destination)?;
         Ok(std::fs::rename(&copy, destination).at("write", destination)?)
     }
+}
+
+/// A file or folder that a reference means.
+pub(super) struct Located {
+    /// Its cell, where it is one of several.
+    label: Option<String>,
+    name: String,
+    pub link: Link,
+    /// Less any holdout.
+    pub node: Node,
+}
+
+pub(super) fn locate(seal: &Seal, reference: &str) -> Result<Vec<Located>> {
+    let reference =
+        Reference::parse(reference).map_err(|why| Error::usage(format!("`{reference}`: {why}")))?;
+    let mut located = Vec::new();
+    for (label, path, mut link) in find(seal, &reference)? {
+        let mut root = seal.origin(&link.origin)?;
+        let own = link.origin.source().map(|source| Hold {
+            source,
+            origin: link.origin.clone(),
+            within: String::new(),
+        });
+        for Hold { source, within, .. } in
+            seal.plan.held.iter().filter(|hold| hold.origin == link.origin).chain(&own)
+        {
+            root = crate::bind::without(&seal.store, &root, within, &seal.plan.sources[*source].held_out()?)?;
+        }
+        link.steps.extend((!reference.path.is_empty()).then(|| Step::Path(reference.path.clone())));
+        let node = crate::bind::follow(&seal.store, &seal.plan.sources, root, &link.steps)?;
+        let name = file_name(if reference.path.is_empty() { &path } else { &reference.path }).to_owned();
+        located.push(Located { label, name, link, node });
+    }
+    Ok(located)
 }
 
 /// Each link that a reference means, after its cell's label where it is one of several, and its path.

@@ -7,6 +7,7 @@ mod graph;
 mod history;
 mod log;
 mod runs;
+mod sealed_file;
 mod side;
 
 pub use attempt::{Attempt, AttemptStatus};
@@ -15,3 +16,4 @@ pub use graph::Drawing;
 pub use history::{History, Shown};
 pub use log::Log;
 pub use runs::KeptRun;
+pub use sealed_file::SealedFile;

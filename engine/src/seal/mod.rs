@@ -30,8 +30,9 @@ pub use checkout::Checkout;
 pub use disclosures::{Registration, TaskShortcut};
 pub(crate) use find::{Identified, identify};
 pub(crate) use plan::SealedPlan;
+pub(crate) use record::Record;
 pub use record::SealReport;
 #[cfg(test)]
-pub(crate) use record::{Record, StoredPlan};
+pub(crate) use record::StoredPlan;
 pub(crate) use retract::retract_accepted_copies;
 pub use signature::Trust;

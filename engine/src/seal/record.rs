@@ -190,7 +190,7 @@ impl Record {
         if fits { Ok(record) } else { Err(Error::damage("its fields are not those of its format")) }
     }
 
-    fn retraction(&self, index: &LedgerIndex) -> Option<String> {
+    pub fn retraction(&self, index: &LedgerIndex) -> Option<String> {
         if let Some(why) = index.seal_retraction(basis(&self.receipts)) {
             return Some(format!("this seal was retracted: {why}"));
         } else if let Some(why) =

@@ -132,7 +132,7 @@ mod tests {
                 let (centre, count) = (random.random_range(-1.5..1.5), random.random_range(1..40));
                 let row = |_| {
                     let [x, y] = [centre, 0.0].map(|centre| centre + random.random_range(-1.0..1.0));
-                    [x, if round % 3 == 0 { x } else { y }, 1.0]
+                    [x, [x, y, y][round % 3], 1.0]
                 };
                 (0..count).flat_map(row).collect()
             };
