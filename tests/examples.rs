@@ -53,10 +53,6 @@ fn fusion_seals_on_real_detectors() {
         ))
         .ok();
     assert_eq!(project.read("outputs/fusion/submission/submission.tsv").lines().count(), 71_238);
-    let worst = project.json("outputs/fusion/leave_out/report.json")["worst"].take();
-    let [seen, left_out] = ["seen", "left_out"].map(|fit| worst[fit]["act_dcf"].as_f64().unwrap());
-    assert_eq!(format!("{} {seen:.2} {left_out:.2}", text(&worst["group"])), "A17 0.08 0.40");
-    assert!(project.json("outputs/fusion/interval/report.json")["high"].as_f64().unwrap() < 0.0);
     assert_eq!(project.pipe("verify --json").ok().grades(), ["identical"]);
 }
 

@@ -60,3 +60,15 @@ fn metrics_from_before_likelihood_ratios_replay_to_their_own_bytes() {
     let project = Project::copied("tests/seals");
     assert_eq!(project.pipe("verify metrics.tar --trust --json").ok().grades(), ["identical"]);
 }
+
+#[test]
+#[ignore = "needs the ASVspoof scores under PIPE_TEST_DATA"]
+fn fusion_finds_the_real_attack_that_logistic_fusion_must_have_seen() {
+    let scores = std::env::var("PIPE_TEST_DATA").expect("PIPE_TEST_DATA") + "/data/scores";
+    let project = Project::copied("pipelines");
+    project.pipe(&format!("run fusion.toml --profile asvspoof --source scores='{scores}'")).ok();
+    let worst = project.json("outputs/fusion/leave_out/report.json")["worst"].take();
+    let [seen, left_out] = ["seen", "left_out"].map(|fit| worst[fit]["act_dcf"].as_f64().unwrap());
+    assert_eq!(format!("{} {seen:.2} {left_out:.2}", text(&worst["group"])), "A17 0.08 0.40");
+    assert!(project.json("outputs/fusion/interval/report.json")["high"].as_f64().unwrap() < 0.0);
+}
