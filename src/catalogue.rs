@@ -22,7 +22,7 @@ pub fn answer(entries: &[Entry], name: Option<&str>) -> Result<Answer> {
         Some(name) if chosen.is_empty() => {
             return Err(Error::usage(format!("unknown built-in `{name}`")).hint("`pipe stages` lists them"));
         }
-        Some(_) => chosen.iter().map(|entry| describe(entry)).collect(),
+        Some(_) => chosen.iter().map(|entry| describe(entry, entries)).collect(),
     };
     let data = chosen.iter().map(|entry| {
         let inputs: Vec<Value> = entry.inputs.iter().map(|i| json!({ "name": i.name, "about": i.about, "required": i.required })).collect();
@@ -34,8 +34,11 @@ pub fn answer(entries: &[Entry], name: Option<&str>) -> Result<Answer> {
     Ok(Answer::new(text, json!({ "stages": data.chain(seal).collect::<Vec<_>>() })))
 }
 
-pub fn describe(entry: &Entry) -> String {
-    let mut text = format!("## {}\n\n{}. Version {}.\n\n", entry.name, entry.about, entry.version);
+/// The plain name is the heading of the newest version among `all`.
+pub fn describe(entry: &Entry, all: &[Entry]) -> String {
+    let is_old = all.iter().any(|other| other.name == entry.name && other.version > entry.version);
+    let name = if is_old { format!("{}@{}", entry.name, entry.version) } else { entry.name.to_owned() };
+    let mut text = format!("## {name}\n\n{}. Version {}.\n\n", entry.about, entry.version);
     for input in entry.inputs {
         text += &format!(
             "- Input `{}`{}: {}.\n",

@@ -72,10 +72,11 @@ fn keys() -> String {
 }
 
 fn builtins() -> String {
+    let entries = crate::builtins().entries;
     "With the same build and kind of processor, a built-in gives the same bytes at any thread count, and `pipe verify`\n\
      demands them. \"Replayed elsewhere\" is the rule under another build, processor or device; without one it is exact.\n"
         .to_owned()
-        + &crate::builtins().entries.iter().map(|entry| format!("\n{}", crate::catalogue::describe(entry))).collect::<String>()
+        + &entries.iter().map(|entry| format!("\n{}", crate::catalogue::describe(entry, &entries))).collect::<String>()
 }
 
 #[test]

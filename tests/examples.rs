@@ -142,3 +142,16 @@ fn each_patch_of_a_cohort_gets_its_outcome_and_the_seal_replays() {
     project.edit("pipeline.toml", "\"grade.result\"", "\"grade[patch=median-fix.patch].result\"");
     project.pipe("run pipeline.toml").exits(1).says("has no grade");
 }
+
+#[test]
+fn a_version_that_has_been_corrected_is_named_wherever_its_seal_is_used() {
+    let project = Project::empty();
+    project.pipe("init --pipelines").ok();
+    let doubt = "`patch.verify@1` can give wrong results, which version 2 corrects";
+    let current = project.sh("pipe run calibration.toml; pipe verify --no-replay").ok();
+    assert!(!format!("{}{}", current.out, current.err).contains("wrong results"));
+    project.edit("pipelines/calibration.toml", "\"patch.verify\"", "\"patch.verify@1\"");
+    for command in ["run calibration.toml", "check calibration.toml", "verify --no-replay"] {
+        project.pipe(command).ok().says(doubt);
+    }
+}

@@ -24,6 +24,14 @@ impl Builtins {
             Error::usage(format!("this pipe has no built-in `{name}@{version}`")).hint("upgrade pipe")
         })
     }
+
+    /// Says so if a later version exists, which is only ever made to correct wrong results.
+    pub(crate) fn correction(&self, name: &str, version: u32) -> Option<String> {
+        let newest =
+            self.entries.iter().filter(|entry| entry.name == name).map(|entry| entry.version).max()?;
+        (newest > version)
+            .then(|| format!("`{name}@{version}` can give wrong results, which version {newest} corrects"))
+    }
 }
 
 #[derive(Clone)]

@@ -42,6 +42,18 @@ pub(super) fn entry<'a>(
     })
 }
 
+/// A warning if a stage pins a version of a built-in that has since been corrected.
+pub(super) fn outdated(layout: &Layout, declared: &Declared) -> Option<ManifestError> {
+    let uses = declared.item.get("uses")?;
+    let text = uses.text(&Scope::new(vec![("params", declared.namespace.params.clone())])).ok()?;
+    let (name, version) = text.split_once('@')?;
+    let correction = layout.project.builtins.correction(name, version.parse().ok()?)?;
+    Some(
+        uses.error(correction)
+            .hint(format!("write `{name}`, unless a frozen definition needs the old version")),
+    )
+}
+
 pub(super) fn outputs(
     layout: &Layout,
     declared: &Declared,

@@ -130,8 +130,8 @@ impl Layout {
                 matrix.add_search(search, declared.span)?;
                 unused.extend(search.unused(declared));
             }
-            for unused in unused {
-                self.warnings.push(self.pipeline.texts.report(unused).into_warning());
+            for warning in unused.into_iter().chain(super::action::outdated(self, declared)) {
+                self.warnings.push(self.pipeline.texts.report(warning).into_warning());
             }
             let first = TaskId::new(self.task_count);
             let cells =

@@ -34,7 +34,7 @@ pub(crate) enum Depth {
 pub(crate) struct Checked {
     /// The held-out files that are not here.
     pub withheld: HashSet<Node>,
-    /// What had to be taken on trust.
+    /// What had to be taken on trust, or is known to be doubtful.
     pub notes: Vec<String>,
     /// The profile that gives its plan, where its parameters alone do not.
     pub profile: Option<String>,
@@ -76,6 +76,9 @@ impl<'a> Checker<'a> {
         for sealed in &seal.plan.tasks {
             if let Action::Builtin { name, version, .. } = &sealed.task.action {
                 self.project.builtins.find(name, *version)?;
+                let note =
+                    self.project.builtins.correction(name, *version).filter(|it| !checked.notes.contains(it));
+                checked.notes.extend(note);
             }
         }
         self.check_statements(seal, &mut checked).map_err(blame)?;
