@@ -73,8 +73,12 @@ pub(super) fn command(
 pub(super) fn repeat_warnings(task: &str, log: &Path) {
     let lines =
         File::open(log).into_iter().flat_map(|file| BufReader::new(file).lines().map_while(Result::ok));
-    for warning in lines.filter_map(|line| line.strip_prefix("warning: ").map(str::to_owned)).take(10) {
+    let mut warnings = lines.filter_map(|line| line.strip_prefix("warning: ").map(str::to_owned));
+    for warning in warnings.by_ref().take(10) {
         tracing::warn!("{task}: {warning}");
+    }
+    if let more @ 1.. = warnings.count() {
+        tracing::warn!("{task}: {more} more warnings are in its log");
     }
 }
 

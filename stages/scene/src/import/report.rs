@@ -50,20 +50,20 @@ impl Report {
 
     /// Writes to the log what a reader of it must not miss.
     pub fn print(&self) {
-        for warning in &self.warnings {
-            eprintln!("warning: {warning}");
+        for DroppedScene { scene, reason } in &self.dropped_scenes {
+            eprintln!("warning: dropped `{scene}`: {reason}");
         }
         for frames in self.dropped_frames.chunk_by(|a, b| a.scene == b.scene) {
             let DroppedFrame { scene, frame, reason } = &frames[0];
             if self.dropped_scenes.iter().all(|dropped| dropped.scene != *scene) {
                 eprintln!(
-                    "dropped {} of the frames of `{scene}`, first frame {frame}: {reason}",
+                    "warning: dropped {} of the frames of `{scene}`, first frame {frame}: {reason}",
                     frames.len()
                 );
             }
         }
-        for DroppedScene { scene, reason } in &self.dropped_scenes {
-            eprintln!("dropped `{scene}`: {reason}");
+        for warning in &self.warnings {
+            eprintln!("warning: {warning}");
         }
     }
 }
