@@ -144,7 +144,8 @@ impl Compare {
     fn answer(&self, data: &str, scenes: usize, mean: f64, interval: Option<Interval>) -> String {
         let (model, baseline, size) = (self.label(MODEL), self.label(BASELINE), mean.abs());
         let on = format!("On {scenes} {data} scene{}", if scenes == 1 { "" } else { "s" });
-        let differs = format!("{model} differs from {baseline} by {mean:+.2} dB of PSNR");
+        let side = if mean > 0.0 { "leads" } else { "trails" };
+        let differs = format!("{model} {side} {baseline} by {size:.2} dB of PSNR");
         match interval {
             Some(Interval { low, high, .. }) if low > 0.0 => {
                 format!(
@@ -156,7 +157,9 @@ impl Compare {
                 -high, -low
             ),
             Some(Interval { low, high, .. }) => {
-                format!("{on}, {differs}, which may be chance (95% interval {low:+.2} to {high:+.2}).")
+                format!(
+                    "{on}, {differs}, which may be chance (95% interval of its gain: {low:+.2} to {high:+.2})."
+                )
             }
             None => {
                 format!("{on}, {differs}, but an interval takes two scenes or more whose differences vary.")

@@ -1,8 +1,11 @@
 //! A window's context photos, and what each shows of a point.
 
 use crate::collection::Window;
-use glam::{Mat3, Vec3, Vec3A};
+use glam::{Mat3, Vec3};
 use pipe_model::{CONTEXT, Camera};
+
+/// A pixel and its neighbours to the right, below, and both. Each is red, green and blue from the low byte up.
+pub type Square = [u32; 4];
 
 /// A context photo, laid out for bilinear sampling.
 pub struct Photo {
@@ -11,9 +14,9 @@ pub struct Photo {
     pub projection: Mat3,
     /// The last column and row.
     last: [f32; 2],
-    /// The colours from 0 to 1, with one more column and row, so that every place has four neighbours.
-    pixels: Vec<Vec3A>,
-    stride: usize,
+    /// For each pixel, the square of four that it starts.
+    squares: Vec<Square>,
+    width: u32,
 }
 
 /// Where a point lies in a photo, or at the nearest place on its edge.
@@ -31,17 +34,22 @@ impl Photo {
     }
 
     fn new(camera: Camera, rgb: &[[u8; 3]], [height, width]: [usize; 2]) -> Self {
-        let stride = width + 1;
-        let mut pixels = vec![Vec3A::ZERO; (height + 1) * stride];
-        for (to, from) in pixels.chunks_mut(stride).zip(rgb.chunks(width)) {
-            to.iter_mut().zip(from).for_each(|(to, from)| *to = Vec3A::from(from.map(f32::from)) / 255.0);
+        let pixel = |row: usize, column: usize| {
+            let [red, green, blue] = rgb[row.min(height - 1) * width + column.min(width - 1)];
+            u32::from_le_bytes([red, green, blue, 0])
+        };
+        let mut squares = Vec::with_capacity(rgb.len());
+        for y in 0..height {
+            squares.extend(
+                (0..width).map(|x| [pixel(y, x), pixel(y, x + 1), pixel(y + 1, x), pixel(y + 1, x + 1)]),
+            );
         }
         Self {
             position: camera.position,
             projection: camera.intrinsics * camera.rotation.transpose(),
             last: [(width - 1) as f32, (height - 1) as f32],
-            pixels,
-            stride,
+            squares,
+            width: width as u32,
         }
     }
 
@@ -62,9 +70,10 @@ impl Photo {
         Spot { x: held_x, y: held_y, is_inside: (projected.z > 0.0) & (held_x == x) & (held_y == y) }
     }
 
-    #[inline(always)]
-    pub fn colour(&self, spot: Spot) -> Vec3A {
-        self.blend(self.cell(spot))
+    /// From 0 to 1.
+    pub fn colour(&self, spot: Spot) -> Vec3 {
+        let Cell { index, across, down } = self.cell(spot);
+        blend(self.square(index), across, down) / 255.0
     }
 
     #[inline(always)]
@@ -72,27 +81,31 @@ impl Photo {
         let (column, row) = (spot.x.floor(), spot.y.floor());
         // Adding this leaves a small whole number in the low bits. A cast would not become vector code.
         let whole = |value: f32| (value + 8_388_608.0).to_bits() & 0xffff;
-        Cell {
-            first: whole(row) * self.stride as u32 + whole(column),
-            across: spot.x - column,
-            down: spot.y - row,
-        }
+        Cell { index: whole(row) * self.width + whole(column), across: spot.x - column, down: spot.y - row }
     }
 
     #[inline(always)]
-    pub fn blend(&self, Cell { first, across, down }: Cell) -> Vec3A {
-        let around = &self.pixels[first as usize..][..self.stride + 2];
-        let (left, right) = (around[0], around[1]);
-        let (lower_left, lower_right) = (around[self.stride], around[self.stride + 1]);
-        let (left, right) = (left + (lower_left - left) * down, right + (lower_right - right) * down);
-        left + (right - left) * across
+    pub fn square(&self, index: u32) -> Square {
+        self.squares[index as usize]
     }
 }
 
-/// The four pixels around a spot.
+/// The square around a spot, and how far into it the spot lies.
 #[derive(Clone, Copy)]
 pub struct Cell {
-    pub first: u32,
+    pub index: u32,
     pub across: f32,
     pub down: f32,
+}
+
+/// The colour at a place in a square, from 0 to 255.
+#[inline(always)]
+pub fn blend(square: Square, across: f32, down: f32) -> Vec3 {
+    let channel = |shift: u32| {
+        let value = |corner: usize| (square[corner] >> shift & 255) as i32 as f32;
+        let (upper, lower) =
+            (value(0) + (value(1) - value(0)) * across, value(2) + (value(3) - value(2)) * across);
+        upper + (lower - upper) * down
+    };
+    Vec3::new(channel(0), channel(8), channel(16))
 }

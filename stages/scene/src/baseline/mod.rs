@@ -7,7 +7,7 @@ use crate::collection::{Collection, TARGETS, Window, files};
 use crate::photos::Photo;
 use crate::predictions::Prediction;
 use anyhow::{Result, ensure};
-use glam::{DVec3, Vec3, Vec3A};
+use glam::{DVec3, Vec3};
 use pipe_builtin::{Builtin, Input, Invalid, Output, Progress, Task};
 use pipe_model::{CONTEXT, Ray};
 use rayon::prelude::*;
@@ -162,14 +162,14 @@ fn copy(window: &Window) -> Prediction {
 
 /// The mean of the photos that hold a point.
 fn seen_colour(photos: &[Photo], point: Vec3) -> Option<Vec3> {
-    let (mut sum, mut count) = (Vec3A::ZERO, 0.0);
+    let (mut sum, mut count) = (Vec3::ZERO, 0.0);
     for photo in photos {
         let spot = photo.find(point);
         if spot.is_inside {
             (sum, count) = (sum + photo.colour(spot), count + 1.0);
         }
     }
-    (count > 0.0).then(|| Vec3::from(sum / count).clamp(Vec3::ZERO, Vec3::ONE))
+    (count > 0.0).then(|| (sum / count).clamp(Vec3::ZERO, Vec3::ONE))
 }
 
 fn mean_colour(window: &Window) -> Vec3 {

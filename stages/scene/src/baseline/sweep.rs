@@ -1,7 +1,7 @@
 //! The plane sweep: each pixel takes the distance at which the photos agree best around it.
 
-use crate::photos::{Cell, Photo};
-use glam::{Vec3, Vec3A};
+use crate::photos::{Cell, Photo, Square, blend};
+use glam::Vec3;
 use pipe_kernels::{exp, wide};
 use pipe_model::CONTEXT;
 use rayon::prelude::*;
@@ -71,14 +71,22 @@ impl Sweep {
     ) -> Vec<f32> {
         let starts = photos.each_ref().map(|photo| photo.projection * (origin - photo.position));
         let mut costs: Vec<Lanes> = Vec::with_capacity(directions.len() * distances.len());
-        let mut places = [Places::EMPTY; CONTEXT];
+        let mut seen = vec![[Seen::default(); CONTEXT]; distances.len()];
+        // Each of the three passes is a long chain of steps. Apart, the processor overlaps many of them.
         for &direction in directions {
-            for distances in distances {
-                for view in 0..CONTEXT {
-                    let step = photos[view].projection * direction;
-                    places[view].fill(&photos[view], starts[view], step, distances);
+            for view in 0..CONTEXT {
+                let step = photos[view].projection * direction;
+                for (seen, distances) in seen.iter_mut().zip(distances) {
+                    seen[view].place(&photos[view], starts[view], step, distances);
                 }
-                costs.push(self.disagreement(photos, &places));
+            }
+            for seen in &mut seen {
+                for (seen, photo) in seen.iter_mut().zip(photos) {
+                    seen.fetch(photo);
+                }
+            }
+            for seen in &seen {
+                costs.push(self.disagreement(seen));
             }
         }
         costs.into_flattened()
@@ -86,29 +94,35 @@ impl Sweep {
 
     #[inline(always)]
     #[allow(clippy::needless_range_loop)]
-    fn disagreement(&self, photos: &[Photo; CONTEXT], places: &[Places; CONTEXT]) -> Lanes {
+    fn disagreement(&self, seen: &[Seen; CONTEXT]) -> Lanes {
         let (mut counts, mut squares) = ([0.0f32; LANES], [0.0f32; LANES]);
-        for lane in 0..LANES {
-            counts[lane] = places.iter().fold(0.0, |count, view| count + view.inside[lane]);
+        let (mut colours, mut means) = ([[[0.0f32; LANES]; 3]; CONTEXT], [[0.0f32; LANES]; 3]);
+        for (view, colours) in seen.iter().zip(&mut colours) {
+            for lane in 0..LANES {
+                let colour = blend(view.squares[lane], view.across[lane], view.down[lane]);
+                (colours[0][lane], colours[1][lane], colours[2][lane]) = colour.into();
+                counts[lane] += view.inside[lane];
+                for channel in 0..3 {
+                    means[channel][lane] += colours[channel][lane] * view.inside[lane];
+                }
+            }
         }
         for lane in 0..LANES {
-            if counts[lane] < 2.0 {
-                continue;
+            let share = 1.0 / counts[lane];
+            for channel in 0..3 {
+                means[channel][lane] *= share;
             }
-            let (mut colours, mut sum) = ([Vec3A::ZERO; CONTEXT], Vec3A::ZERO);
-            for view in 0..CONTEXT {
-                colours[view] = photos[view].blend(places[view].cell(lane));
-                sum += colours[view] * places[view].inside[lane];
+        }
+        for (view, colours) in seen.iter().zip(&colours) {
+            for lane in 0..LANES {
+                let apart = |channel: usize| colours[channel][lane] - means[channel][lane];
+                squares[lane] +=
+                    (apart(0) * apart(0) + apart(1) * apart(1) + apart(2) * apart(2)) * view.inside[lane];
             }
-            let (mean, mut total) = (sum / counts[lane], Vec3A::ZERO);
-            for view in 0..CONTEXT {
-                total += (colours[view] - mean) * (colours[view] - mean) * places[view].inside[lane];
-            }
-            squares[lane] = total.x + total.y + total.z;
         }
         let mut costs = [0.0; LANES];
         for lane in 0..LANES {
-            let deviation = (squares[lane] / (3.0 * (counts[lane] - 1.0)) + 1e-6).sqrt();
+            let deviation = (squares[lane] / (3.0 * 255.0 * 255.0 * (counts[lane] - 1.0)) + 1e-6).sqrt();
             costs[lane] = if counts[lane] < 2.0 { self.unseen } else { deviation };
         }
         costs
@@ -140,7 +154,8 @@ impl Sweep {
     fn choose(&self, rows: &[Vec<f32>], first: usize, inverses: &[f32], depths: &mut [f32]) {
         let (height, width, reach) = (rows.len(), rows[0].len() / inverses.len(), self.window / 2);
         let covered = |place: usize, size: usize| (place + reach + 1).min(size) - place.saturating_sub(reach);
-        let (mut running, mut weights) = (vec![0.0; rows[0].len()], vec![0.0; self.planes]);
+        let mut running = vec![0.0; rows[0].len()];
+        let counted: Vec<f32> = (0..inverses.len()).map(|plane| f32::from(plane < self.planes)).collect();
         for row in &rows[first.saturating_sub(reach)..(first + reach).min(height)] {
             add(&mut running, row, 1.0);
         }
@@ -150,7 +165,7 @@ impl Sweep {
             }
             for (column, (depth, sums)) in depths.iter_mut().zip(running.chunks(inverses.len())).enumerate() {
                 let area = (covered(row, height) * covered(column, width)) as f32;
-                *depth = soft_minimum(&sums[..self.planes], inverses, area * self.temperature, &mut weights);
+                *depth = soft_minimum(sums, inverses, &counted, area * self.temperature);
             }
             if row >= reach {
                 add(&mut running, &rows[row - reach], -1.0);
@@ -159,34 +174,36 @@ impl Sweep {
     }
 }
 
-/// Where one ray's points lie in one photo.
-struct Places {
-    first: Lanes<u32>,
+/// What one photo shows of one ray's points.
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(64))]
+struct Seen {
+    indices: Lanes<u32>,
+    squares: Lanes<Square>,
     across: Lanes,
     down: Lanes,
     /// 1 in the frame, and 0 outside it.
     inside: Lanes,
 }
 
-impl Places {
-    const EMPTY: Self =
-        Self { first: [0; LANES], across: [0.0; LANES], down: [0.0; LANES], inside: [0.0; LANES] };
-
+impl Seen {
     /// `start` and `step` are the ray's origin and direction, projected.
     #[inline(always)]
     #[allow(clippy::needless_range_loop)]
-    fn fill(&mut self, photo: &Photo, start: Vec3, step: Vec3, distances: &Lanes) {
+    fn place(&mut self, photo: &Photo, start: Vec3, step: Vec3, distances: &Lanes) {
         for lane in 0..LANES {
             let spot = photo.spot(start + step * distances[lane]);
-            Cell { first: self.first[lane], across: self.across[lane], down: self.down[lane] } =
+            Cell { index: self.indices[lane], across: self.across[lane], down: self.down[lane] } =
                 photo.cell(spot);
             self.inside[lane] = if spot.is_inside { 1.0 } else { 0.0 };
         }
     }
 
     #[inline(always)]
-    fn cell(&self, lane: usize) -> Cell {
-        Cell { first: self.first[lane], across: self.across[lane], down: self.down[lane] }
+    fn fetch(&mut self, photo: &Photo) {
+        for (square, &index) in self.squares.iter_mut().zip(&self.indices) {
+            *square = photo.square(index);
+        }
     }
 }
 
@@ -198,16 +215,35 @@ fn add(to: &mut [f32], from: &[f32], sign: f32) {
 }
 
 /// The distance whose inverse is the mean of the planes', each weighted by e to the minus its cost over `scale`.
+/// `counted` is 0 for the repeats of the last plane.
 #[inline(always)]
-fn soft_minimum(costs: &[f32], inverses: &[f32], scale: f32, weights: &mut [f32]) -> f32 {
-    let least = costs.iter().fold(f32::INFINITY, |least, &cost| least.min(cost));
-    for (weight, cost) in weights.iter_mut().zip(costs) {
-        // The floor keeps the products below normal numbers, and so fast.
-        *weight = exp(((least - cost) / scale).max(-50.0));
+#[allow(clippy::needless_range_loop)]
+fn soft_minimum(costs: &[f32], inverses: &[f32], counted: &[f32], scale: f32) -> f32 {
+    let [costs, inverses, counted] = [costs, inverses, counted].map(|values| values.as_chunks::<LANES>().0);
+    let lesser = |a: f32, b: f32| if a < b { a } else { b };
+    let mut least = [f32::INFINITY; LANES];
+    for costs in costs {
+        for lane in 0..LANES {
+            least[lane] = lesser(least[lane], costs[lane]);
+        }
     }
-    let (mut total, mut weighted) = (0.0, 0.0);
-    for (weight, inverse) in weights.iter().zip(inverses) {
-        (total, weighted) = (total + weight, weighted + weight * inverse);
+    let (least, steepness) = (reduce(least, lesser), 1.0 / scale);
+    let (mut total, mut weighted) = ([0.0; LANES], [0.0; LANES]);
+    for ((costs, inverses), counted) in costs.iter().zip(inverses).zip(counted) {
+        for lane in 0..LANES {
+            // The limit keeps the product below a normal number, and so fast.
+            let weight = exp(-lesser((costs[lane] - least) * steepness, 50.0)) * counted[lane];
+            total[lane] += weight;
+            weighted[lane] += weight * inverses[lane];
+        }
     }
-    total / weighted
+    reduce(total, |a, b| a + b) / reduce(weighted, |a, b| a + b)
+}
+
+/// By halves, which takes four steps and not fifteen.
+#[inline(always)]
+fn reduce(lanes: Lanes, join: impl Fn(f32, f32) -> f32) -> f32 {
+    let eight: [f32; 8] = std::array::from_fn(|lane| join(lanes[lane], lanes[lane + 8]));
+    let four: [f32; 4] = std::array::from_fn(|lane| join(eight[lane], eight[lane + 4]));
+    join(join(four[0], four[2]), join(four[1], four[3]))
 }
