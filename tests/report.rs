@@ -368,6 +368,7 @@ fn phase0() -> Project {
         "sweep: metrics.psnr",
         "sweep: metrics.ssim_scored",
         "det.svg",
+        "4 of 16 pictures are shown",
     ]);
     let labels = "colour: truth colour: prediction depth: truth depth: prediction";
     let selection = project.sh("cat outputs/phase0/select_val/selection.json").ok().json();

@@ -33,6 +33,8 @@ pub(super) struct Exhibit<'a> {
     pub builtin: Option<&'a BuiltinEntry>,
     /// Whether a gate reads it.
     pub is_judged: bool,
+    /// Whether its task is a built-in that serves other tasks, and that no gate reads.
+    pub is_supporting: bool,
     /// How many of the stage's cells the seal holds, with it or without.
     pub cells: usize,
     pub files: Vec<File<'a>>,
@@ -136,6 +138,11 @@ impl<'a> Outputs<'a> {
                 Action::Builtin { name, version, .. } => Some(builtins.find(name, *version)?),
                 _ => None,
             };
+            let origins =
+                task.outputs.iter().map(|output| Origin::Output(id, output.name.clone())).collect_vec();
+            let is_supporting = builtin.is_some()
+                && origins.iter().any(|origin| read_by_tasks.contains(origin))
+                && !origins.iter().any(|origin| judged.contains(&(origin, String::new())));
             for output in task.outputs.iter().filter(|_| seal.receipts[id].failed.is_none()) {
                 let (origin, title) =
                     (Origin::Output(id, output.name.clone()), format!("{}: {}", task.stage, output.path));
@@ -170,6 +177,7 @@ impl<'a> Outputs<'a> {
                                 path,
                                 builtin,
                                 is_judged,
+                                is_supporting,
                                 cells: cells[&(stage, task.is_summary())],
                                 files,
                             };

@@ -49,7 +49,7 @@ fn by_turns<T>(lists: impl IntoIterator<Item = Vec<T>>) -> Vec<T> {
 }
 
 /// The places in `files` of those that are worth showing, the most needed first.
-fn wanted(files: &[File]) -> Vec<usize> {
+fn wanted(Exhibit { files, is_supporting, .. }: &Exhibit) -> Vec<usize> {
     let mut scenes = IndexMap::<String, IndexMap<&str, Vec<usize>>>::new();
     for (place, file) in files.iter().enumerate().filter(|(_, file)| file.node.size <= PICTURE_BYTES) {
         scenes.entry(scene(&file.inside)).or_default().entry(file.cell()).or_default().push(place);
@@ -62,7 +62,7 @@ fn wanted(files: &[File]) -> Vec<usize> {
     };
     let mut places =
         by_turns(scenes.into_values().map(|cells| by_turns(cells.into_values().map(ends_first))));
-    places.truncate(one_of_each.clamp(FEWEST, MOST));
+    places.truncate(if *is_supporting { FEWEST } else { one_of_each.clamp(FEWEST, MOST) });
     places
 }
 
@@ -72,7 +72,7 @@ pub(super) fn galleries(
     omissions: &mut Omissions,
 ) -> Result<Vec<Gallery>> {
     let wishes = |(index, exhibit): (usize, &Exhibit)| {
-        wanted(&exhibit.files).into_iter().map(|place| (index, place)).collect_vec()
+        wanted(exhibit).into_iter().map(|place| (index, place)).collect_vec()
     };
     let (mut chosen, mut room) = (vec![Vec::new(); exhibits.len()], ALL_BYTES);
     for (index, place) in by_turns(exhibits.iter().enumerate().map(wishes)) {
