@@ -165,3 +165,22 @@ fn runs_pins_and_shortcuts_keep_their_meaning() {
     // A folder that began as another key's still says so.
     project.sh("GO=1 pipe run halted.toml").ok().says("was resumed");
 }
+
+#[test]
+fn a_freeze_keeps_the_version_of_a_built_in_that_was_corrected_later() {
+    let project = unpacked("corrected.tar.gz");
+    let doubt = "`score.table@1` can give wrong results";
+    project.pipe("freeze p.toml").ok().says("463c9052959f");
+    assert!(project.pipe("run p.toml --open-holdout --json").ok().says(doubt).tasks("ran").is_empty());
+    for seal in ["", "--seal thin.tar"] {
+        project.pipe(&format!("check p.toml {seal} --preregistered")).ok().says(doubt);
+    }
+    assert_eq!(project.pipe("verify --json").ok().grades(), ["identical"]);
+
+    // An edit outside the claim keeps it too. One within it means the newest, and so a second use.
+    project.edit("p.toml", "gates.g.check", "gates.f = { check = 'true', required = false }, gates.g.check");
+    assert_eq!(project.pipe("run p.toml --open-holdout --json").ok().says(doubt).tasks("ran"), ["decision"]);
+    project.edit("p.toml", "> 0.7", "> 0.6");
+    let refused = project.sh("pipe freeze p.toml; pipe run p.toml --open-holdout").exits(4);
+    assert!(!refused.says("spent").err.contains("wrong results"));
+}

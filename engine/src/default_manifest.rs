@@ -1,7 +1,7 @@
 //! The manifest that a command means when it names none.
 
 use crate::paths::relative;
-use crate::plan::Layout;
+use crate::plan::{Layout, Versions};
 use crate::{Error, Overrides, Project, Request, Result};
 use itertools::Itertools;
 use pipe_store::AtPath;
@@ -46,8 +46,9 @@ impl Project {
         let mut found = self.manifests_below(&self.store);
         found.retain(|path| is_manifest(path));
         if found.len() > 1 {
-            let layouts =
-                found.iter().filter_map(|path| Layout::load(self, path, &Overrides::default()).ok());
+            let layouts = found
+                .iter()
+                .filter_map(|path| Layout::load(self, path, &Overrides::default(), Versions::default()).ok());
             let parts = |layout: Layout| {
                 layout.pipeline.texts.0.iter().skip(1).map(|it| it.path.clone()).collect_vec()
             };

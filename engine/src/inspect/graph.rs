@@ -89,7 +89,7 @@ impl Drawing {
 
 impl Project {
     pub fn graph(&self, request: &Request) -> Result<Drawing> {
-        let plan = Plan::resolve(self, &request.file, &request.overrides)?;
+        let plan = Plan::resolve(self, request)?;
         let needed = graph::upstream(&plan, graph::ends(&plan, &request.targets)?);
         let label = |vertex| stage_label(plan.stage_name(vertex), plan.layout.is_seal(plan.stage(vertex)));
         let mut sketch = Sketch::default();

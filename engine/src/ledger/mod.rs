@@ -8,6 +8,7 @@ mod index;
 mod patterns;
 mod registrar;
 pub(crate) mod seen;
+mod versions;
 
 pub(crate) use coverage::Coverage;
 pub(crate) use definition::{Claim, Definer, definition_digest};

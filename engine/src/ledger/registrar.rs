@@ -35,7 +35,15 @@ pub(super) struct Frozen {
 
 impl Registrar {
     pub fn new(ledger: Ledger) -> Self {
-        let index = Rc::new(LedgerIndex::new(ledger));
+        Self::of(Rc::new(LedgerIndex::new(ledger)))
+    }
+
+    /// For another pipeline, with the same ledger.
+    pub(super) fn anew(&self) -> Self {
+        Self::of(self.index.clone())
+    }
+
+    fn of(index: Rc<LedgerIndex>) -> Self {
         Self { index, definer: Definer::default(), old: OnceCell::new(), definition: OnceCell::new() }
     }
 

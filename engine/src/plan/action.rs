@@ -42,16 +42,33 @@ pub(super) fn entry<'a>(
     })
 }
 
-/// A warning if a stage pins a version of a built-in that has since been corrected.
-pub(super) fn outdated(layout: &Layout, declared: &Declared) -> Option<ManifestError> {
+pub(super) struct NamedBuiltin<'a> {
+    pub entry: &'a Entry,
+    pub is_pinned: bool,
+}
+
+/// The built-in that a stage uses, where its parameters alone say which.
+pub(super) fn named<'a>(layout: &'a Layout, declared: &Declared) -> Option<NamedBuiltin<'a>> {
     let uses = declared.item.get("uses")?;
-    let text = uses.text(&Scope::new(vec![("params", declared.namespace.params.clone())])).ok()?;
-    let (name, version) = text.split_once('@')?;
-    let correction = layout.project.builtins.correction(name, version.parse().ok()?)?;
-    Some(
-        uses.error(correction)
-            .hint(format!("write `{name}`, unless a frozen definition needs the old version")),
-    )
+    let scope = Scope::new(vec![("params", declared.namespace.params.clone())]);
+    Some(NamedBuiltin {
+        entry: entry(layout, uses, &scope).ok()??,
+        is_pinned: uses.text(&scope).ok()?.contains('@'),
+    })
+}
+
+/// A warning if a stage has a version of a built-in that has since been corrected.
+pub(super) fn outdated(layout: &Layout, declared: &Declared) -> Option<ManifestError> {
+    let NamedBuiltin { entry: Entry { name, version, .. }, is_pinned } = named(layout, declared)?;
+    let correction = layout.project.builtins.correction(name, *version)?;
+    let hint = match is_pinned {
+        true => format!("write `{name}` for the newest version"),
+        false => format!(
+            "the pipeline was frozen or sealed with it, so it is kept; `{name}@{}` is a new definition",
+            version + 1
+        ),
+    };
+    Some(declared.item.get("uses")?.error(correction).hint(hint))
 }
 
 pub(super) fn outputs(

@@ -12,6 +12,7 @@ use crate::{Error, Project, Result};
 use foldhash::HashMap;
 use index_vec::IndexVec;
 use indexmap::IndexMap;
+use std::collections::BTreeSet;
 use std::path::Path;
 
 /// What a declared name stands for.
@@ -40,13 +41,15 @@ impl Stage {
     }
 }
 
+/// By built-in: the newest version that its name may mean, where it has no `@`.
+pub(crate) type Versions = HashMap<String, u32>;
+
 /// What lies outside the manifests, and yet decides what they mean.
 #[derive(Default)]
 pub(crate) struct Bindings {
     /// Where sources lie, by name.
     pub sources: HashMap<String, Location>,
-    /// The newest version of a built-in that a name with no `@` may mean.
-    pub versions: HashMap<String, u32>,
+    pub versions: Versions,
     /// A seal's. With none, they are read from disk.
     pub locks: Option<LockFiles>,
 }
@@ -71,18 +74,18 @@ pub(crate) struct Layout {
     pub(super) holds: Holds,
     /// The sources that hold out a part of each run-time stage.
     pub(super) late_holds: HashMap<StageId, Vec<SourceId>>,
-    versions: HashMap<String, u32>,
+    versions: Versions,
 }
 
 impl Layout {
     /// Reads the manifests from disk.
-    pub fn load(project: &Project, file: &Path, overrides: &Overrides) -> Result<Self> {
+    pub fn load(project: &Project, file: &Path, overrides: &Overrides, versions: Versions) -> Result<Self> {
         let (reader, params) = (Reader::of_disk(&project.root), Params::Set(&overrides.set));
         let pipeline =
             Pipeline::load(reader, &project.manifest(file)?, overrides.profile.as_deref(), params)?;
         let sources = pipeline.declared.iter().filter(|(_, declared)| declared.role == Role::Source);
         let sources: Vec<&String> = sources.map(|(name, _)| name).collect();
-        let mut bindings = Bindings::default();
+        let mut bindings = Bindings { versions, ..Bindings::default() };
         for (name, path) in &overrides.sources {
             if !sources.contains(&name) {
                 return Err(
@@ -226,6 +229,16 @@ impl Layout {
     pub fn folder(&self, stage: StageId) -> String {
         let manifest = self.pipeline.texts.file(self.declared(Named::Stage(stage)).span.file);
         crate::paths::relative(manifest.folder(), &self.project.root)
+    }
+
+    /// The built-ins that stages name with no `@`, and that have more than one version.
+    pub fn corrected_builtins(&self) -> BTreeSet<&'static str> {
+        let builtins = &self.project.builtins;
+        let named =
+            self.pipeline.declared.values().filter_map(|declared| super::action::named(self, declared));
+        let has_several =
+            |name: &&str| builtins.entries.iter().filter(|entry| entry.name == *name).count() > 1;
+        named.filter(|named| !named.is_pinned).map(|named| named.entry.name).filter(has_several).collect()
     }
 
     pub(super) fn newest(&self, builtin: &str) -> Option<u32> {

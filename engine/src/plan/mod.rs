@@ -27,7 +27,7 @@ pub(crate) use environments::{LockFiles, Recipes};
 pub(crate) use expansions::Expansions;
 pub(crate) use ids::*;
 pub(crate) use keys::StageKey;
-pub(crate) use layout::{Bindings, Layout, Named, Stage};
+pub(crate) use layout::{Bindings, Layout, Named, Stage, Versions};
 pub(crate) use links::{Blocked, Resolver};
 pub(crate) use observed::Observed;
 pub(crate) use outline::Outline;
@@ -36,12 +36,11 @@ pub(crate) use task::*;
 pub(crate) use unspoiled::Unspoiled;
 
 use crate::language::{Value, suggest};
-use crate::manifest::{Item, ManifestError, Overrides, Span};
-use crate::{Error, Project, Result};
+use crate::manifest::{Item, ManifestError, Span};
+use crate::{Error, Project, Request, Result};
 use foldhash::HashMap;
 use index_vec::IndexVec;
 use outline::outline;
-use std::path::Path;
 use std::sync::Arc;
 
 enum Planned {
@@ -62,8 +61,8 @@ pub(crate) struct Plan {
 
 impl Plan {
     /// Checks the whole pipeline.
-    pub fn resolve(project: &Project, file: &Path, overrides: &Overrides) -> Result<Self> {
-        Self::new(Layout::load(project, file, overrides)?, &[])
+    pub fn resolve(project: &Project, request: &Request) -> Result<Self> {
+        Self::new(project.layout(request)?, &[])
     }
 
     /// `stand_ins` has each `NAME.holdout` that a rehearsal replaces, with the reference that does.

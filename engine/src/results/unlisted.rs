@@ -6,7 +6,7 @@ use super::index::Facts;
 use crate::history::{Described, stage_of};
 use crate::language::{Value, suggest};
 use crate::ledger::seen::given;
-use crate::plan::{Plan, Vertex};
+use crate::plan::{Layout, Plan, Versions, Vertex};
 use crate::{Error, Overrides, Project, Result};
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
@@ -40,8 +40,8 @@ impl<'a> Stages<'a> {
                 None => self.project.manifests_below(self.store.root()),
             };
             // Most TOML files are no manifests.
-            let plans =
-                files.iter().filter_map(|file| Plan::resolve(self.project, file, &Overrides::default()).ok());
+            let load = |file| Layout::load(self.project, file, &Overrides::default(), Versions::default());
+            let plans = files.iter().filter_map(|file| Plan::new(load(file).ok()?, &[]).ok());
             plans.for_each(|plan| add_stages(&plan, &mut signatures));
             self.signatures = Some(signatures);
         }

@@ -47,7 +47,7 @@ impl Project {
                 Error::usage("name the tasks to accept").hint("`pipe status` lists those that would run")
             );
         }
-        let plan = Plan::resolve(self, &request.file, &request.overrides)?;
+        let plan = Plan::resolve(self, request)?;
         plan.layout.warnings.iter().for_each(|warning| observe(Event::Warning(warning)));
         for target in &request.targets {
             refuse_after_holdout(&plan, plan.select(target)?, target)?;

@@ -8,7 +8,7 @@ use crate::language::Value;
 use crate::ledger::{Permit, Registrar};
 use crate::paths::relative;
 use crate::plan::{Layout, Location, Named, Origin, Plan, Vertex, graph, written};
-use crate::seal::{Checker, Depth, Seal, unpack};
+use crate::seal::{Checker, Depth, Seal, unpack, versions};
 use crate::{Error, Event, Observer, Project, Request, Result, SealReport, Trust};
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
@@ -26,9 +26,10 @@ impl Project {
         trust: &Trust,
         observe: Observer,
     ) -> Result<Check> {
-        let (mut check, plan) = (Check::default(), Plan::resolve(self, &request.file, &request.overrides)?);
-        plan.layout.warnings.iter().for_each(|warning| observe(Event::Warning(warning)));
         let seals = unpack(bundles, Some(&self.open(Access::Read)?.ledger()?))?;
+        let layout = Layout::load(self, &request.file, &request.overrides, versions(&seals))?;
+        let (mut check, plan) = (Check::default(), Plan::new(layout, &[])?);
+        plan.layout.warnings.iter().for_each(|warning| observe(Event::Warning(warning)));
         let first = seals.first().ok_or_else(|| Error::usage("there is no bundle to check against"))?;
         let (mut checker, mut targets) = (Checker::new(self), Vec::new());
         for seal in &seals {

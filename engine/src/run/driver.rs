@@ -14,7 +14,7 @@ use crate::execute::{Executor, Host, Job, Local, Performed, Slurm};
 use crate::ledger::{Permit, warn_of_unmatched_patterns};
 use crate::linux::interrupt;
 use crate::paths::OUTPUTS;
-use crate::plan::{Layout, Plan, Task, TaskId, Vertex, VertexMap, graph};
+use crate::plan::{Plan, Task, TaskId, Vertex, VertexMap, graph};
 use crate::seal::{Assembler, Finished};
 use crate::{Cause, Error, Event, Observer, Project, Request, Result, RunOptions, TaskStatus};
 use foldhash::{HashMap, HashSet};
@@ -50,7 +50,7 @@ impl Project {
         stand_ins: &[(String, String)],
         observe: Observer,
     ) -> Result<Rehearsal> {
-        let plan = Plan::new(Layout::load(self, &request.file, &request.overrides)?, stand_ins)?;
+        let plan = Plan::new(self.layout(request)?, stand_ins)?;
         request.targets.iter().try_for_each(|target| plan.select(target).map(drop))?;
         plan.layout.warnings.iter().for_each(|warning| observe(Event::Warning(warning)));
         warn_of_unmatched_patterns(&plan.layout, observe)?;

@@ -10,7 +10,7 @@ use pipe_store::{Access, Digest};
 impl Project {
     /// Records the pipeline's definition, unless it is on record already.
     pub fn freeze(&self, request: &Request, observe: Observer) -> Result<Digest> {
-        let layout = Plan::resolve(self, &request.file, &request.overrides)?.layout;
+        let layout = Plan::resolve(self, request)?.layout;
         layout.warnings.iter().for_each(|warning| observe(Event::Warning(warning)));
         warn_of_unmatched_patterns(&layout, observe)?;
         let is_made = |source: &Source| !source.holdout.is_empty() && source.place == Location::Stage;

@@ -42,7 +42,7 @@ impl Project {
 
     /// A walk that runs nothing.
     pub(super) fn look(&self, request: &Request, access: Access, observe: Observer) -> Result<Walk> {
-        let plan = Plan::resolve(self, &request.file, &request.overrides)?;
+        let plan = Plan::resolve(self, request)?;
         plan.layout.warnings.iter().for_each(|warning| observe(Event::Warning(warning)));
         let store = self.open(access)?;
         let sealing = Sealing::Assemble(Box::new(Assembler::new(store.clone(), false)), Vec::new());

@@ -9,7 +9,7 @@ use crate::manifest::{Alias, Params, Pipeline, Reader};
 use crate::observe::observe;
 use crate::plan::{
     Action, Bindings, Blocked, Expansions, GroupId, Layout, Link, Named, Origin, Resolver, Source, SourceId,
-    StageId, TaskId, resolve_task,
+    StageId, TaskId, Versions, resolve_task,
 };
 use crate::{Cause, Error, Project, Result};
 use foldhash::{HashMap, HashSet};
@@ -30,10 +30,10 @@ pub(super) struct Manifests {
     expansions: HashMap<Digest, Expansions>,
 }
 
-/// The newest version of each built-in that the seal ran.
-fn versions(seal: &Seal) -> HashMap<String, u32> {
-    let mut versions = HashMap::<String, u32>::default();
-    for sealed in &seal.plan.tasks {
+/// The newest version of each built-in that these seals ran.
+pub(crate) fn versions<'a>(seals: impl IntoIterator<Item = &'a Seal>) -> Versions {
+    let mut versions = Versions::default();
+    for sealed in seals.into_iter().flat_map(|seal| &seal.plan.tasks) {
         if let Action::Builtin { name, version, .. } = &sealed.task.action {
             let newest = versions.entry(name.clone()).or_default();
             *newest = (*version).max(*newest);
@@ -46,7 +46,7 @@ fn versions(seal: &Seal) -> HashMap<String, u32> {
 pub(super) fn manifests_name(seal: &Seal) -> Digest {
     let record = &seal.record;
     let sources = record.sources.unwrap_or(record.plan);
-    let versions = versions(seal).into_iter().sorted().collect_vec();
+    let versions = versions([seal]).into_iter().sorted().collect_vec();
     let all = json!([
         record.pipeline,
         record.manifests,
@@ -137,7 +137,7 @@ impl Manifests {
         let layout = Layout::new(
             project,
             pipeline,
-            Bindings { sources, versions: versions(seal), locks: Some(seal.lock_files()?) },
+            Bindings { sources, versions: versions([seal]), locks: Some(seal.lock_files()?) },
         )?;
         Ok(Self {
             params: layout.pipeline.params.to_string().into(),

@@ -27,6 +27,7 @@ pub use bundle::Export;
 pub(crate) use bundle::unpack;
 pub(crate) use checker::{Checked, Checker, Depth};
 pub use checkout::Checkout;
+pub(crate) use derive::versions;
 pub use disclosures::{Registration, TaskShortcut};
 pub(crate) use find::{Identified, identify};
 pub(crate) use plan::SealedPlan;
