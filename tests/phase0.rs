@@ -58,6 +58,7 @@ fn each_gate_can_fail(ran: &Project) {
     );
     // Three findings wait for more than a few steps give.
     inputs["geometry"]["parameters"]["steps"] = json!(200);
+    inputs["geometry"]["variants"]["density"]["late_gain"] = json!(0);
     inputs["replay"][1]["metrics"]["depth_absrel"] = json!(0.049);
     let project = Project::new(&format!("{head}\ngates = {}", decision["gates"]));
     let better = |psnr: f64| json!({ "psnr": psnr, "depth_absrel": 0, "normal_deg": 0 });
@@ -112,7 +113,9 @@ fn each_gate_can_fail(ran: &Project) {
         ("directional_colour", "/replay/1/metrics/depth_absrel", json!(0.05)),
         ("beats_baselines", "/comparison/difference/low", Value::Null),
         ("gate_limits_geometry", "/ungated/checkpoint/step", json!(999)),
+        ("gate_limits_geometry", "/replay/2/checkpoint/model/gate_floor", json!(1)),
         ("grid_limits_geometry", "/geometry/parameters/steps", json!(199)),
+        ("grid_limits_geometry", "/geometry/variants/density/late_gain", json!(0.01)),
         ("error_rises_with_risk", "/audit/scenes", correlations([0.3; 3])),
     ] {
         assert_eq!(judge(gate, place, value, 0), "inconclusive", "{gate}");

@@ -1,13 +1,16 @@
 //! `scene.compare`: whether a model beats a baseline, and how surely.
 
+use crate::baseline::Baseline;
 use crate::collection::{Place, files};
-use anyhow::{Context, Result, ensure};
+use crate::scorecard::LEAST_VISIBLE;
+use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
 use pipe_builtin::{Builtin, Input, Invalid, Output, Summary, Task};
 use pipe_stats::{Estimate, Interval};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use std::collections::{BTreeMap, BTreeSet};
 
 const MODEL: &str = "model";
 const BASELINE: &str = "baseline";
@@ -27,7 +30,7 @@ const COLUMNS: [(&str, &str, usize); 6] = [
 #[serde(deny_unknown_fields, default)]
 pub struct Compare {
     /// What to call each input in the table and the answer, such as `baseline = "the plane sweep"`.
-    labels: std::collections::BTreeMap<String, String>,
+    labels: BTreeMap<String, String>,
 }
 
 /// As much of a report of `scene.score` or `scene.evaluate` as is compared.
@@ -38,13 +41,15 @@ struct Scored {
     #[serde(default)]
     checkpoint: Value,
     parameters: Value,
+    baseline: Option<Baseline>,
     metrics: Value,
     scenes: Vec<Scene>,
-    windows: Vec<Place>,
+    windows: BTreeSet<Place>,
 }
 
 #[derive(Deserialize)]
 struct Scene {
+    scene: String,
     metrics: Value,
 }
 
@@ -101,15 +106,11 @@ impl Builtin for Compare {
         let (model, baseline) = (needed(MODEL)?, needed(BASELINE)?);
         reports.iter().try_for_each(|(name, report)| report.check_like(model, name))?;
 
-        let difference =
-            |(ours, theirs): (&Scene, &Scene)| Some(psnr(&ours.metrics)? - psnr(&theirs.metrics)?);
-        let differences: Vec<f64> =
-            model.scenes.iter().zip(&baseline.scenes).filter_map(difference).collect();
+        let differences = model.gains_over(baseline)?;
         let mean = crate::metrics::mean(differences.iter().copied()).context(
             "no scene has a scored pixel; see that the scenes have depth, and lie within `bounds`",
         )?;
-        let has_noise = differences.iter().any(|difference| (difference - differences[0]).abs() > EQUAL);
-        let interval = has_noise.then(|| Estimate::of_mean(&differences).interval(0.95)).flatten();
+        let interval = interval(model, baseline, &differences);
 
         let mut rows: Vec<(&str, &Value)> =
             reports.iter().map(|(name, report)| (*name, &report.metrics)).collect();
@@ -118,14 +119,31 @@ impl Builtin for Compare {
             (name.to_owned(), json!({ "label": self.label(name), "metrics": metrics }))
         };
         let report = json!({
-            "answer": self.answer(&model.data, differences.len(), mean, interval),
+            "answer": self.answer(&model.data, differences.len(), mean, interval) + &baseline.settings(),
             "data": model.data,
             "scenes": differences.len(),
-            "difference": { "mean": mean, "low": interval.map(|it| it.low), "high": interval.map(|it| it.high) },
+            "difference": { "mean": mean, "low": interval.ok().map(|it| it.low), "high": interval.ok().map(|it| it.high) },
             "rows": rows.into_iter().map(row).collect::<Value>(),
         });
         task.write_json("report", &report)
     }
+}
+
+/// The interval of the mean gain, or why none can be trusted.
+fn interval(model: &Scored, baseline: &Scored, differences: &[f64]) -> Result<Interval, &'static str> {
+    if model.baseline.as_ref().is_some_and(Baseline::reads_the_truth) {
+        return Err("it was given the true depth");
+    } else if model.metrics["visible_share"].as_f64().is_none_or(|share| share < LEAST_VISIBLE) {
+        return Err("most surfaces lie outside the box, where the truth is black; widen the bounds");
+    }
+    let has_noise = differences.iter().any(|difference| (difference - differences[0]).abs() > EQUAL);
+    let interval = has_noise.then(|| Estimate::of_mean(differences).interval(0.95)).flatten();
+    let interval = interval.ok_or("an interval takes two scenes or more whose differences vary")?;
+    let seen = |report: &Scored| report.metrics["psnr_seen"].as_f64();
+    if interval.low > 0.0 && seen(model) < seen(baseline) {
+        return Err("it trails on the surfaces that the photos show");
+    }
+    Ok(interval)
 }
 
 fn psnr(metrics: &Value) -> Option<f64> {
@@ -141,34 +159,54 @@ impl Compare {
         }
     }
 
-    fn answer(&self, data: &str, scenes: usize, mean: f64, interval: Option<Interval>) -> String {
+    fn answer(&self, data: &str, scenes: usize, mean: f64, interval: Result<Interval, &str>) -> String {
         let (model, baseline, size) = (self.label(MODEL), self.label(BASELINE), mean.abs());
         let on = format!("On {scenes} {data} scene{}", if scenes == 1 { "" } else { "s" });
         let side = if mean > 0.0 { "leads" } else { "trails" };
         let differs = format!("{model} {side} {baseline} by {size:.2} dB of PSNR");
         match interval {
-            Some(Interval { low, high, .. }) if low > 0.0 => {
+            Ok(Interval { low, high, .. }) if low > 0.0 => {
                 format!(
                     "{on}, {model} beats {baseline} by {size:.2} dB of PSNR (95% interval {low:.2} to {high:.2})."
                 )
             }
-            Some(Interval { low, high, .. }) if high < 0.0 => format!(
+            Ok(Interval { low, high, .. }) if high < 0.0 => format!(
                 "{on}, {model} loses to {baseline} by {size:.2} dB of PSNR (95% interval {:.2} to {:.2}).",
                 -high, -low
             ),
-            Some(Interval { low, high, .. }) => {
+            Ok(Interval { low, high, .. }) => {
                 format!(
                     "{on}, {differs}, which may be chance (95% interval of its gain: {low:+.2} to {high:+.2})."
                 )
             }
-            None => {
-                format!("{on}, {differs}, but an interval takes two scenes or more whose differences vary.")
-            }
+            Err(why) => format!("{on}, {differs}, which settles nothing: {why}."),
         }
     }
 }
 
 impl Scored {
+    /// For each scene that has a scored pixel, its PSNR less the other's.
+    fn gains_over(&self, other: &Self) -> Result<Vec<f64>> {
+        let mut gains = Vec::new();
+        for scene in self.windows.iter().map(|place| &place.scene).collect::<BTreeSet<_>>() {
+            let of = |report: &Self| {
+                report.scenes.iter().find(|it| it.scene == *scene).map(|it| psnr(&it.metrics))
+            };
+            match (of(self), of(other)) {
+                (Some(Some(ours)), Some(Some(theirs))) => gains.push(ours - theirs),
+                (Some(None), Some(None)) => {}
+                _ => bail!("a report lacks the PSNR of `{scene}`; give reports as their stages wrote them"),
+            }
+        }
+        Ok(gains)
+    }
+
+    /// A sentence for a baseline that was set by its user, since one that is set badly is easy to beat.
+    fn settings(&self) -> String {
+        let changes = self.baseline.as_ref().map(Baseline::changes).unwrap_or_default();
+        if changes.is_empty() { String::new() } else { format!(" The baseline has {}.", changes.join(", ")) }
+    }
+
     fn bounds(&self) -> &Value {
         self.parameters.get("bounds").unwrap_or(&self.checkpoint["model"]["bounds"])
     }

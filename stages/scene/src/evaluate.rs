@@ -19,7 +19,7 @@ pub struct Evaluate {
     samples: usize,
     /// How many rays to render at once. It changes memory, never the result.
     ray_chunk: NonZeroUsize,
-    /// `basic` if left out. `all` adds `ssim_scored`, `psnr_seen`, `chamfer` and `fscore`.
+    /// `basic` if left out. `all` adds `ssim_scored`, `psnr_seen`, `chamfer`, `fscore` and `visible_share`.
     #[serde(skip_serializing_if = "Which::is_basic")]
     metrics: Which,
 }

@@ -70,7 +70,7 @@ fn cameras(window: &Window) -> Value {
     })
 }
 
-/// A frame is known by its picture and pose, so that one which lies in two scenes is found too.
+/// A frame is known by its picture, so that one which lies in two scenes is found too.
 fn check_no_target_shows(collection: &Collection, places: &[Place]) -> Result<()> {
     let (mut shown, mut targets) = (HashMap::new(), Vec::new());
     for place in places {
@@ -92,7 +92,7 @@ fn check_no_target_shows(collection: &Collection, places: &[Place]) -> Result<()
         }
         bail!(
             "frame {frame} of `{scene}` is a target, but frame {other_frame} of `{}` is context and has the same \
-             picture and pose, so a model could copy its answer; take one of them out",
+             picture, so a model could copy its answer; take one of them out",
             other.scene
         );
     }

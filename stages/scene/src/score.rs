@@ -10,7 +10,7 @@ use pipe_builtin::{Builtin, Input, Output, Task};
 use pipe_model::Pixel;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use std::path::Path;
 
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
@@ -55,7 +55,30 @@ impl Builtin for Score {
             let measures = if depth.is_some() { Measures::ColourAndDepth } else { Measures::Colour };
             scorecard.add(&window, &window.targets(&config), &pixels, measures)?;
         }
-        task.write_json("report", &scorecard.report(head))
+        let report = scorecard.report(head);
+        warn(&report["metrics"], &places[0].folder(predictions)?);
+        task.write_json("report", &report)
+    }
+}
+
+/// Of what is no error, but is seldom meant. `folder` holds the prediction of one window.
+fn warn(metrics: &Value, folder: &Path) {
+    if metrics["visible_share"].as_f64().is_some_and(|share| share < scorecard::LEAST_VISIBLE) {
+        eprintln!("warning: most surfaces lie outside the box, where the truth is black; widen `bounds`");
+    }
+    match metrics["depth_absrel"].as_f64() {
+        Some(10.0..) => eprintln!("warning: depth is over ten times off; it must be in metres"),
+        Some(_) => {}
+        None => {
+            let names = std::fs::read_dir(folder)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| files::name(&entry.path()));
+            for name in names.filter(|name| name.to_lowercase().contains("depth") && name != "depth.npy") {
+                eprintln!("warning: {name} is not read; depth must be in depth.npy");
+            }
+        }
     }
 }
 

@@ -11,6 +11,9 @@ use sha2::{Digest, Sha256};
 
 pub const PANELS: &[&str] = &["colour: truth", "colour: prediction", "depth: truth", "depth: prediction"];
 
+/// With a smaller `visible_share`, PSNR says more of where a prediction is black than of what it shows.
+pub const LEAST_VISIBLE: f64 = 0.5;
+
 /// The report, and the images.
 pub fn outputs() -> [Output; 2] {
     [
@@ -37,15 +40,15 @@ pub struct Scorecard<'a> {
     task: &'a Task,
     places: &'a [Place],
     figures: Vec<Value>,
-    /// The hash of what the predictions were held against. A basic report has none.
-    truth: Option<Sha256>,
+    /// The hash of each window that predictions were held against. A basic report has none.
+    truths: Vec<[u8; 32]>,
 }
 
 impl<'a> Scorecard<'a> {
     pub fn start(task: &'a Task, places: &'a [Place]) -> Result<Self> {
         std::fs::create_dir_all(task.output("images")?)?;
         task.report(Progress { done: 0, total: places.len() as u64, loss: None });
-        Ok(Self { task, places, figures: Vec::new(), truth: None })
+        Ok(Self { task, places, figures: Vec::new(), truths: Vec::new() })
     }
 
     /// Takes the next of the places.
@@ -67,18 +70,20 @@ impl<'a> Scorecard<'a> {
         );
         self.figures.push(figures);
         if measures != Measures::Basic {
-            window.hash_into(self.truth.get_or_insert_default());
+            self.truths.push(window.digest());
         }
         self.task.report(Progress { done: done as u64 + 1, total: self.places.len() as u64, loss: None });
         drawn
     }
 
     /// The figures, after the fields of `head`.
-    pub fn report(self, mut head: Value) -> Value {
+    pub fn report(mut self, mut head: Value) -> Value {
         let (scenes, metrics) = by_scene(self.places, &self.figures);
         let window = |(place, metrics): (&Place, &Value)| json!({ "scene": place.scene, "start": place.start, "metrics": metrics });
-        if let Some(truth) = self.truth {
-            head["truth"] = format!("sha256:{}", hex::encode(truth.finalize())).into();
+        if !self.truths.is_empty() {
+            self.truths.sort_unstable();
+            head["truth"] =
+                format!("sha256:{}", hex::encode(Sha256::digest(self.truths.as_flattened()))).into();
         }
         head["metrics"] = metrics;
         head["scenes"] =

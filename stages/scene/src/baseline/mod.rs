@@ -13,10 +13,11 @@ use pipe_model::{CONTEXT, Ray};
 use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use sweep::Sweep;
 
 /// In a folder of predictions, the parameters of the baseline that made them.
-pub const RECORD: &str = "baseline.json";
+pub const RECORD: &str = "scene.baseline.json";
 /// The most costs that the sweep of one view holds: 4 GiB.
 const COSTS: usize = 1 << 30;
 
@@ -109,6 +110,25 @@ impl Builtin for Baseline {
 }
 
 impl Baseline {
+    pub fn reads_the_truth(&self) -> bool {
+        self.method == Method::TrueDepth
+    }
+
+    /// Each setting of its method that is not at the default, as `near = 0.1`.
+    pub fn changes(&self) -> Vec<String> {
+        let (ours, default) = (json!(self), json!(Self::default()));
+        let names: &[&str] = match self.method {
+            Method::Plane => &["distance"],
+            Method::Sweep => &["planes", "near", "far", "window", "unseen", "temperature"],
+            Method::Copy | Method::TrueDepth => &[],
+        };
+        names
+            .iter()
+            .filter(|&&name| ours[name] != default[name])
+            .map(|&name| format!("{name} = {}", ours[name]))
+            .collect()
+    }
+
     pub fn predict(&self, window: &Window) -> Result<Prediction> {
         if self.method == Method::Copy {
             return Ok(copy(window));

@@ -25,7 +25,10 @@ impl Place {
     pub fn folder(&self, root: &Path) -> Result<PathBuf> {
         let scene = self.scene.as_str();
         ensure!(
-            !matches!(scene, "" | "." | "..") && !scene.contains(['/', '\0']) && scene.len() <= 255,
+            !matches!(scene, "" | "." | "..")
+                && !scene.contains(['/', '\0'])
+                && !scene.ends_with(".json")
+                && scene.len() <= 255,
             "the `scene_id` {scene:?} cannot name a folder; change it in the scene's manifest"
         );
         Ok(root.join(scene).join(self.start.to_string()))
@@ -52,23 +55,28 @@ impl Window {
         &self.frames[index].rgb
     }
 
-    /// Equal for two frames that have the same picture and pose.
+    /// Equal for two frames that have the same picture. A blank one, as of a bare wall, must have the same pose too.
     pub fn fingerprint(&self, index: usize) -> [u8; 32] {
         let Frame { rgb, pose, .. } = &*self.frames[index];
         let pose = pose.to_cols_array().map(f64::to_le_bytes);
-        Sha256::new().chain_update(rgb.as_flattened()).chain_update(pose.as_flattened()).finalize().into()
+        let is_blank = rgb.iter().all(|pixel| *pixel == rgb[0]);
+        let pose = if is_blank { pose.as_flattened() } else { &[] };
+        Sha256::new().chain_update(rgb.as_flattened()).chain_update(pose).finalize().into()
     }
 
     /// All that a prediction's figures depend on.
-    pub fn hash_into(&self, hasher: &mut Sha256) {
-        for (index, frame) in self.frames.iter().enumerate() {
-            hasher.update(self.fingerprint(index));
+    pub fn digest(&self) -> [u8; 32] {
+        let mut hasher = Sha256::new();
+        for frame in &self.frames {
+            hasher.update(frame.rgb.as_flattened());
+            hasher.update(frame.pose.to_cols_array().map(f64::to_le_bytes).as_flattened());
             hasher.update(frame.intrinsics.to_cols_array().map(f64::to_le_bytes).as_flattened());
         }
         for frame in &self.frames[CONTEXT..] {
             hasher.update(bytemuck::cast_slice(&frame.depth));
             hasher.update(bytemuck::cast_slice(frame.hits.as_deref().unwrap_or_default()));
         }
+        hasher.finalize().into()
     }
 
     /// The unit direction of each pixel of a frame, row by row.

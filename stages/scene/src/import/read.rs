@@ -1,7 +1,9 @@
 //! The kinds of file that several formats share.
 
+use super::report::some_of;
 use crate::collection::{SIDES, files};
 use anyhow::{Context, Result, ensure};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 /// What a folder holds, in order.
@@ -76,4 +78,17 @@ pub fn hdf5(path: &Path) -> Result<(Vec<usize>, Vec<f64>)> {
         Ok((shape, values))
     };
     read().with_context(|| format!("{} is not HDF5 with an array `dataset`", files::name(path)))
+}
+
+/// A warning of the images that lie beside these, and are named like them but for their numbers.
+pub fn unlisted(listed: &[PathBuf]) -> Option<String> {
+    let pattern =
+        |path: &PathBuf| path.with_file_name(files::name(path).replace(|c: char| c.is_ascii_digit(), ""));
+    let (known, patterns): (BTreeSet<_>, BTreeSet<_>) =
+        listed.iter().map(|path| (path, pattern(path))).unzip();
+    let folders: BTreeSet<&Path> = listed.iter().filter_map(|path| path.parent()).collect();
+    let is_unlisted = |path: &PathBuf| !known.contains(path) && patterns.contains(&pattern(path));
+    let names: Vec<String> =
+        folders.into_iter().flat_map(entries).filter(is_unlisted).map(|path| files::name(&path)).collect();
+    (!names.is_empty()).then(|| format!("these images are in no list, and are not read: {}", some_of(names)))
 }

@@ -14,7 +14,8 @@ use std::path::Path;
 const SALT: &str = "import";
 
 /// Moves each scene into its split's folder under `root`, and lists it in `report`.
-pub fn place(import: &Import, scenes: Vec<Written>, root: &Path, report: &mut Report) -> Result<()> {
+pub fn place(import: &Import, mut scenes: Vec<Written>, root: &Path, report: &mut Report) -> Result<()> {
+    while drop_copies(import, &mut scenes, report)? {}
     let splits = choose(import, &scenes, report);
     warn_of_leaks(&scenes, &splits, report);
     for (written, split) in scenes.into_iter().zip(splits) {
@@ -99,26 +100,43 @@ fn spare<'a>(shared: &BTreeMap<&'a str, &str>) -> Option<&'a str> {
     fullest.into_iter().max_by(|a, b| fraction(SALT, a).total_cmp(&fraction(SALT, b)))
 }
 
-/// Names each sequence that lies in several splits, and each copy of a capture in another split than its original.
-fn warn_of_leaks(scenes: &[Written], splits: &[String], report: &mut Report) {
-    let mut of_sequence = BTreeMap::<&str, BTreeSet<&str>>::new();
-    let (mut first_with, mut copies) = (HashMap::new(), BTreeSet::new());
-    for (index, written) in scenes.iter().enumerate() {
-        of_sequence.entry(&written.sequence).or_default().insert(&splits[index]);
-        for view in &written.views {
-            let first = *first_with.entry(view).or_insert(index);
-            if splits[first] != splits[index] {
-                copies.insert((&written.sequence, &scenes[first].sequence));
+/// Of two sequences that share a frame and would lie in different splits, drops the one in `train`, or else the later.
+/// Gives whether it dropped any, after which the others' splits may differ.
+fn drop_copies(import: &Import, scenes: &mut Vec<Written>, report: &mut Report) -> Result<bool> {
+    let splits = choose(import, scenes, &mut Report::default());
+    let (mut first_with, mut copies) = (HashMap::new(), BTreeMap::new());
+    let (training, others): (Vec<usize>, Vec<usize>) =
+        (0..scenes.len()).partition(|&at| splits[at] == "train");
+    for index in others.into_iter().chain(training) {
+        let Written { sequence, views, .. } = &scenes[index];
+        for view in views {
+            let first = *first_with.entry(*view).or_insert(index);
+            let original = &scenes[first].sequence;
+            if splits[first] != splits[index] && original != sequence && !copies.contains_key(original) {
+                copies.insert(sequence.clone(), original.clone());
             }
         }
+    }
+    for Written { scene, sequence, .. } in
+        scenes.extract_if(.., |written| copies.contains_key(&written.sequence))
+    {
+        std::fs::remove_dir_all(&scene.folder)?;
+        let reason = format!("it has frames of `{}`, and a sequence lies in one split", copies[&sequence]);
+        report.drop_scene(&scene.manifest.scene_id, reason);
+    }
+    Ok(!copies.is_empty())
+}
+
+/// Names each sequence that lies in several splits.
+fn warn_of_leaks(scenes: &[Written], splits: &[String], report: &mut Report) {
+    let mut of_sequence = BTreeMap::<&str, BTreeSet<&str>>::new();
+    for (written, split) in scenes.iter().zip(splits) {
+        of_sequence.entry(&written.sequence).or_default().insert(split);
     }
     for (sequence, splits) in of_sequence.into_iter().filter(|(_, splits)| splits.len() > 1) {
         report.warn(
             sequence,
             format!("it lies in {}, so scores there are not of an unseen scene", some_of(splits)),
         );
-    }
-    for (copy, original) in copies {
-        report.warn(copy, format!("it has frames of `{original}`, which lies in another split; remove one"));
     }
 }

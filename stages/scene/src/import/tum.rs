@@ -53,6 +53,9 @@ pub fn capture(import: &Import, folder: &Path, id: &str) -> Result<Capture> {
         Some(given) => given,
         None => own_lens(folder, id, &colours.heading, &mut warnings)?,
     };
+    let listed =
+        colours.rows.iter().chain(&depths.rows).filter_map(|row| files::inside(folder, &row.rest).ok());
+    warnings.extend(read::unlisted(&listed.collect::<Vec<_>>()));
     let shot = |colour: &Row| {
         let &[x, y, z, qx, qy, qz, qw] = &read::numbers(poses.near(colour.time, "pose")?)?[..] else {
             bail!("its pose is not `tx ty tz qx qy qz qw`");

@@ -19,6 +19,8 @@ pub struct Further {
     psnr_seen: Option<f64>,
     chamfer: Option<f64>,
     fscore: Option<f64>,
+    /// Of the scored pixels. The truth of the others is black.
+    visible_share: Option<f64>,
 }
 
 impl Further {
@@ -40,6 +42,9 @@ impl Further {
             psnr_seen: decibels(seen.map(|(&index, _)| (&pixels[index], &targets[index]))),
             chamfer: clouds.as_ref().map(|clouds| clouds.chamfer),
             fscore: clouds.as_ref().map(|clouds| clouds.fscore),
+            visible_share: mean(
+                targets.iter().filter(|target| target.scored).map(|target| f64::from(target.visible)),
+            ),
         }
     }
 
@@ -51,6 +56,7 @@ impl Further {
             "psnr_seen": finite(self.psnr_seen), "chamfer": self.chamfer, "fscore": self.fscore,
             "ssim": basic.ssim, "depth_rmse": basic.depth_rmse, "depth_delta1": basic.depth_delta1,
             "normal_deg": basic.normal_deg, "point_mae": basic.point_mae, "visibility_iou": basic.visibility_iou,
+            "visible_share": self.visible_share,
         })
     }
 }

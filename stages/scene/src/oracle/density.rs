@@ -35,6 +35,14 @@ pub struct Fitted {
     pub errors: Vec<f64>,
 }
 
+impl Fitted {
+    /// The share by which the later half of the steps cut the least error. It is near 0 once the fit has levelled off.
+    pub fn late_gain(&self) -> f64 {
+        let least = |errors: &[f64]| errors.iter().copied().fold(f64::INFINITY, f64::min).max(1e-12);
+        1.0 - least(&self.errors) / least(&self.errors[..self.errors.len().div_ceil(2)])
+    }
+}
+
 /// A vector of one ray's samples.
 #[derive(Clone, Default)]
 struct Batch {

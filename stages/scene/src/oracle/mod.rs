@@ -79,7 +79,7 @@ impl Builtin for Oracle {
     const INPUTS: &'static [Input] = checkpoint::INPUTS;
 
     fn outputs() -> Vec<Output> {
-        let about = "`field`, both shapes, `variants.NAME.psnr_before` and `psnr_after`, and `depth_unchanged`. The variant `density` adds `depth_absrel_before` and `depth_absrel_after`";
+        let about = "`field`, both shapes, `variants.NAME.psnr_before` and `psnr_after`, and `depth_unchanged`. The variant `density` adds `depth_absrel_before`, `depth_absrel_after` and `late_gain`: the share by which the later half of the steps cut the error";
         vec![
             Output::new("report", "report.json", about).within(0.0, 1e-3, &[]),
             Output::new("log", "log.jsonl", "each variant's `loss` at each `step`").within(1e-6, 1e-2, &[]),
@@ -157,6 +157,7 @@ impl Oracle {
         let variant = json!({
             "depth_absrel_before": before.depth_absrel, "depth_absrel_after": after.depth_absrel,
             "psnr_before": before.psnr, "psnr_after": after.psnr, "shape": config.grid,
+            "late_gain": fitted.late_gain(),
         });
         let log = log_lines("density", fitted.errors.into_iter());
         Ok(Outcome { variants: json!({ "density": variant }), log, is_depth_unchanged: false })

@@ -90,7 +90,8 @@ fn no_target_is_exported_as_another_windows_context() {
     contents(&scene).into_iter().for_each(|(name, bytes)| fs::write(again.join(name), bytes).unwrap());
     let mut manifest = read(scene.join("manifest.json"));
     manifest["frames"].as_array_mut().unwrap().drain(..2);
-    for (id, refusal) in [("again", "the same picture and pose"), ("../again", "cannot name a folder")] {
+    manifest["frames"].as_array_mut().unwrap().iter_mut().for_each(|frame| frame["c2w"][0][3] = json!(0));
+    for (id, refusal) in [("again", "the same picture"), ("../again", "cannot name a folder")] {
         manifest["scene_id"] = id.into();
         fs::write(again.join("manifest.json"), manifest.to_string()).unwrap();
         says(export(json!({ "disjoint": true })), refusal);
@@ -176,10 +177,10 @@ fn a_comparison_pairs_scenes_and_says_which_way_it_went() {
     let baseline = rooms.report("plane");
     let compare = |gains: &[f64]| {
         let (mut report, model) = (read(&baseline), rooms.bench.fresh().join("model.json"));
-        for (index, scene) in report["scenes"].as_array_mut().unwrap().iter_mut().enumerate() {
-            scene["metrics"]["psnr"] =
-                json!(gains.get(index).map(|gain| number(&scene["metrics"]["psnr"]) + gain));
+        for (scene, gain) in report["scenes"].as_array_mut().unwrap().iter_mut().zip(gains) {
+            scene["metrics"]["psnr"] = json!(number(&scene["metrics"]["psnr"]) + gain);
         }
+        report["scenes"].as_array_mut().unwrap().reverse();
         fs::write(&model, report.to_string()).unwrap();
         let with = json!({ "labels": { "baseline": "a plane" } });
         read(
@@ -202,9 +203,47 @@ fn a_comparison_pairs_scenes_and_says_which_way_it_went() {
         "loses to a plane by 4.00 dB of PSNR (95% interval 1.52 to 6.48)",
     );
     assert_says(&answer(&[0.0, 1.0, 2.0]), "may be chance");
-    for without_noise in [&[2.0][..], &[2.0, 2.0, 2.0]] {
-        assert!(compare(without_noise)["difference"]["low"].is_null());
+    assert!(compare(&[2.0, 2.0, 2.0])["difference"]["low"].is_null());
+}
+
+#[test]
+fn a_win_that_no_model_earned_is_not_stated() {
+    let rooms = Rooms::new();
+    let compare = |model: &Path, baseline: &Path| {
+        let done = rooms.bench.run("compare", json!({}), &[("model", model), ("baseline", baseline)]);
+        read(done.unwrap().join("report.json"))
+    };
+    let withheld = |report: Value, why: &str| {
+        assert!(
+            number(&report["difference"]["mean"]) > 0.0 && report["difference"]["low"].is_null(),
+            "{report}"
+        );
+        assert_says(report["answer"].as_str().unwrap(), why);
+    };
+    let copy = rooms.report("copy");
+    withheld(compare(&rooms.report("true_depth"), &copy), "it was given the true depth");
+
+    // Nothing lies within half a metre, so all the truth is black.
+    let small = json!([[-3, -2, 0.05], [3, 2, 0.5]]);
+    let scored = |method: &str| {
+        let predictions = rooms.baseline(json!({ "method": method, "bounds": small }));
+        rooms.score(&predictions, json!({ "bounds": small })).unwrap()
+    };
+    withheld(compare(&scored("plane"), &scored("copy")), "widen the bounds");
+
+    let (mut report, model) = (read(&copy), rooms.bench.fresh().join("model.json"));
+    report["metrics"]["psnr_seen"] = json!(1);
+    for (scene, gain) in report["scenes"].as_array_mut().unwrap().iter_mut().zip([3.0, 4.0, 5.0]) {
+        scene["metrics"]["psnr"] = json!(number(&scene["metrics"]["psnr"]) + gain);
     }
+    fs::write(&model, report.to_string()).unwrap();
+    withheld(compare(&model, &copy), "it trails on the surfaces that the photos show");
+
+    let weakened = rooms.score(&rooms.baseline(json!({ "near": 0.05, "far": 0.1 })), json!({})).unwrap();
+    assert_says(
+        compare(&copy, &weakened)["answer"].as_str().unwrap(),
+        "The baseline has near = 0.05, far = 0.1.",
+    );
 }
 
 #[test]

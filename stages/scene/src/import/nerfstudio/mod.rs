@@ -65,6 +65,13 @@ fn read_all(import: &Import, folder: &Path, id: &str) -> Result<Vec<Capture>> {
     frames.sort_by_cached_key(|frame| frame.image.as_deref().map(natural_order));
 
     let splits: BTreeSet<OwnSplit> = frames.iter().filter_map(|frame| frame.split).collect();
+    let images: Vec<PathBuf> = frames.iter().filter_map(|frame| frame.image.clone()).collect();
+    warnings.extend(read::unlisted(&images));
+    let is_for = |word: &str| images.iter().any(|image| files::name(image).contains(word));
+    if splits.is_empty() && is_for("train") && is_for("eval") {
+        let fix = "list the frames in `train_filenames` and `val_filenames`";
+        warnings.insert(format!("`train` and `eval` in its images' names are not taken for splits; {fix}"));
+    }
     let is_one_walk = shares_a_folder(&frames);
     let mut captures = Vec::new();
     let mut add = |id: String, sequence: &str, split, frames: Vec<Listed>| {

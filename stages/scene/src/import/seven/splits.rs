@@ -3,6 +3,7 @@
 use crate::collection::files;
 use crate::import::capture::OwnSplit;
 use crate::import::read;
+use crate::import::report::some_of;
 use anyhow::{Context, Result};
 use std::path::Path;
 
@@ -29,6 +30,14 @@ pub fn own(above: &[&Path], warnings: &mut Vec<String>) -> Result<Option<OwnSpli
         let listed = listed(&path)?;
         if listed.is_empty() {
             warnings.push(format!("{file} lists no sequence"));
+        }
+        let here: Vec<u32> = read::entries(folder)
+            .iter()
+            .filter_map(|path| number(&files::name(path).to_lowercase()))
+            .collect();
+        let absent: Vec<&u32> = listed.iter().filter(|number| !here.contains(number)).collect();
+        if !absent.is_empty() {
+            warnings.push(format!("{file} lists sequences that have no folder: {}", some_of(absent)));
         }
         if names.iter().filter_map(|name| number(name)).any(|number| listed.contains(&number)) {
             splits.push(split);

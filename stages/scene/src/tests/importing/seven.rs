@@ -119,11 +119,12 @@ fn the_split_files_win_over_shares_unless_resplit() {
     for (folder, frames) in ["seq-01", "seq-02", "seq-03/seq-03", "seq-10"].iter().zip(originals.chunks(2)) {
         write_seven(&chess.join(folder), frames, 1.0);
     }
-    put(chess.join("TrainSplit.txt"), "\u{feff}sequence1\r\nsequence2\r\nsequence10\r\n");
+    put(chess.join("TrainSplit.txt"), "\u{feff}sequence1\r\nsequence2\r\nsequence10\r\nsequence9");
     put(chess.join("testsplit.txt"), "Sequence 3\nseq-10");
     let mut with = json!({ "format": "7scenes", "splits": { "train": 0.7, "val": 0.3 } });
     let (places, report) = placed(&bench, &chess, with.clone());
     assert_eq!(places, ["train/seq-01:2", "train/seq-02:2", "test/seq-03_seq-03:2", "test/seq-10:2"]);
+    assert_warns(&report, "TrainSplit.txt lists sequences that have no folder: `9`");
     assert_warns(&report, "`seq-10`: several split files list it");
     assert_warns(&report, "no scene is in `val`; `resplit");
 

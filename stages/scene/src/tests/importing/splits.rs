@@ -60,11 +60,22 @@ fn a_folder_named_for_a_split_is_that_split() {
 }
 
 #[test]
-fn a_copy_of_a_capture_in_another_split_is_named() {
+fn a_copy_of_a_capture_never_lies_in_another_split() {
     let bench = Bench::new();
-    let (originals, captures) = (originals(&bench, 4), bench.fresh());
-    write_seven(&captures.join("train/hall"), &originals, 1.0);
-    write_seven(&captures.join("val/copy"), &originals[2..], 1.0);
-    let (_, report) = import(&bench, &captures, json!({ "format": "7scenes" }));
-    assert_warns(&report, "`val_copy`: it has frames of `train_hall`");
+    let originals = originals(&bench, 4);
+    for (folders, with, place) in [
+        (["train/hall", "val/copy"], json!({ "format": "7scenes" }), "val/val_copy:2"),
+        (
+            ["hall", "hall (copy)"],
+            json!({ "format": "7scenes", "splits": { "train": 0.5, "val": 0.5 } }),
+            "/hall",
+        ),
+    ] {
+        let captures = bench.fresh();
+        write_seven(&captures.join(folders[0]), &originals, 1.0);
+        write_seven(&captures.join(folders[1]), &originals[2..], 1.0);
+        let (places, report) = placed(&bench, &captures, with);
+        assert!(places.len() == 1 && places[0].contains(place), "{places:?}");
+        assert_says(&report["dropped_scenes"].to_string(), "and a sequence lies in one split");
+    }
 }

@@ -38,6 +38,7 @@ fn a_damaged_first_row_and_a_quaternion_that_is_no_rotation_are_named() {
     edit(capture.join("groundtruth.txt"), |list| list + "1305031453.2 0 0 0 0 0 0 2\n");
     let (found, report) = import_one(&bench, &capture, json!({ "format": "tum" }));
     assert_eq!(found.len(), 1);
+    assert_warns(&report, "these images are in no list");
     assert_warns(&report, "rgb.txt:2: `13050x1453.000000` is not a time");
     assert_says(&report["dropped_frames"].to_string(), "quaternion has the length 2.000");
 }
