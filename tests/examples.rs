@@ -144,6 +144,22 @@ fn each_patch_of_a_cohort_gets_its_outcome_and_the_seal_replays() {
 }
 
 #[test]
+#[ignore = "needs uv, and pytest from a package index"]
+fn a_patch_may_add_a_module_but_no_test_or_setting() {
+    let project = Project::copied("examples/bugs");
+    project.write("new tree/helpers/middle.py", "from statistics import median\n");
+    project.write("new tree/median.py", "from helpers.middle import median\n");
+    for file in ["test_median.py", "test_more.py", "conftest.py", "plugin.py"] {
+        project.write(&format!("new tree/{file}"), "raise RuntimeError\n");
+    }
+    project.write("new tree/pytest.ini", "[pytest]\naddopts = -k odd\n");
+    project.write("new tree/p-1.dist-info/entry_points.txt", "[pytest11]\np = plugin\n");
+    project.sh("uv run python run_tests.py median bugs/median 'new tree' report.xml").ok();
+    let report = project.read("report.xml");
+    assert!(report.contains(r#"errors="0" failures="0" skipped="0" tests="4""#), "{report}");
+}
+
+#[test]
 fn a_version_that_has_been_corrected_is_named_wherever_its_seal_is_used() {
     let project = Project::empty();
     project.pipe("init --pipelines").ok();

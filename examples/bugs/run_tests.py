@@ -1,11 +1,13 @@
-"""Runs a bug's own tests on a version of its module: run_tests.py BUG ORIGINAL CANDIDATE REPORT
+"""Runs a bug's own tests on a version of its code: run_tests.py BUG ORIGINAL CANDIDATE REPORT
 
-Only the module comes from the candidate's tree, so a patch to the tests, a conftest.py or pytest's settings has no
-effect. The module itself runs inside pytest, so this stops careless patches and not hostile ones.
+pytest runs in a folder that holds only the original's tests, and imports from the candidate's tree. So a patch may add
+modules, but one to the tests, a conftest.py or pytest's settings has no effect. The code itself runs inside pytest, so
+this stops careless patches and not hostile ones.
 """
 
 import os
 import resource
+import shlex
 import shutil
 import subprocess
 import sys
@@ -23,12 +25,15 @@ def limit_cpu() -> None:
     resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
 
 
-def run_pytest(folder: Path, report: Path) -> bool:
+def run_pytest(folder: Path, candidate: Path, report: Path) -> bool:
     """Whether pytest came to its own end, with any verdict."""
-    command = [sys.executable, "-P", "-m", "pytest", "-q", "--noconftest", "-c", os.devnull, "--rootdir", "."]
+    command = [sys.executable, "-B", "-P", "-m", "pytest", "-q", "--noconftest", "-c", os.devnull, "--rootdir", "."]
     command += ["-p", "no:cacheprovider", f"--junitxml={report}"]
+    command += ["-o", f"pythonpath={shlex.quote(str(candidate.resolve()))}"]
+    # Otherwise a package's metadata in the candidate's tree could name a plugin.
+    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     try:
-        done = subprocess.run(command, cwd=folder, timeout=WALL_SECONDS, preexec_fn=limit_cpu)
+        done = subprocess.run(command, cwd=folder, env=environment, timeout=WALL_SECONDS, preexec_fn=limit_cpu)
     except subprocess.TimeoutExpired:
         return False
     return done.returncode >= 0 and report.is_file()
@@ -54,10 +59,8 @@ def main() -> None:
         folder, report = Path(scratch, "work"), Path(scratch, "report.xml")
         folder.mkdir()
         shutil.copy(original / f"test_{bug}.py", folder)
-        if (candidate / f"{bug}.py").is_file():
-            shutil.copy(candidate / f"{bug}.py", folder)
         # An empty report is graded `no_report`, so a patch that hangs stays in the cohort.
-        output.write_bytes(without_noise(report) if run_pytest(folder, report) else b"")
+        output.write_bytes(without_noise(report) if run_pytest(folder, candidate, report) else b"")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 //! Places the hunks of one file where `git apply` would.
 
 use crate::diff::{Change, Hunk};
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 #[derive(Clone, Copy)]
 struct Line<'a> {
@@ -11,10 +11,11 @@ struct Line<'a> {
 }
 
 /// Whether the change was written with `-U0`, which git must be told by `--unidiff-zero`. In a patch with context
-/// elsewhere, a lone hunk with none at the start of a file is one that replaces all of it.
+/// elsewhere, or whose command asked for it, a lone hunk with none at the start of a file replaces all of it.
 fn lacks_context(change: &Change, patch_has_context: bool) -> bool {
     let could_be_whole = |hunk: &Hunk| hunk.old_start == usize::from(hunk.old_lines().next().is_some());
-    let replaces_all = patch_has_context && matches!(&change.hunks[..], [only] if could_be_whole(only));
+    let expects_context = patch_has_context || change.asked_for_context;
+    let replaces_all = expects_context && matches!(&change.hunks[..], [only] if could_be_whole(only));
     !change.has_context() && !replaces_all
 }
 
@@ -33,6 +34,10 @@ pub fn apply(before: &[u8], change: &Change, patch_has_context: bool) -> Result<
         };
         lines.splice(start..start + old.len(), hunk.new_lines().map(|text| Line { text, is_patched: true }));
     }
+    ensure!(
+        lines.iter().rev().skip(1).all(|line| line.text.ends_with(b"\n")),
+        "it would join two lines, since it ends the file elsewhere than the source does; make it again from this source"
+    );
     Ok(lines.iter().flat_map(|line| line.text).copied().collect())
 }
 

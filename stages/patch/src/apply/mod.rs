@@ -38,6 +38,8 @@ pub struct Applied {
     pub reason: Option<String>,
     pub patch_digest: String,
     pub source_digest: String,
+    /// Of the patched tree, so it is the same for patches that do the same. `None` if the patch did not apply.
+    pub tree_digest: Option<String>,
 }
 
 impl Builtin for Apply {
@@ -55,7 +57,11 @@ impl Builtin for Apply {
     fn outputs() -> Vec<Output> {
         vec![
             Output::new("tree", "tree", "the patched folder"),
-            Output::new("result", "result.json", "`applied`, `reason`, `patch_digest` and `source_digest`"),
+            Output::new(
+                "result",
+                "result.json",
+                "`applied`, `reason`, `patch_digest`, `source_digest` and `tree_digest`",
+            ),
         ]
     }
 
@@ -72,11 +78,13 @@ impl Builtin for Apply {
             Err(error) => (original, Some(format!("{error:#}"))),
         };
         tree.write(task.output("tree")?)?;
+        let tree_digest = reason.is_none().then(|| tree.digest()).transpose()?;
         let result = Applied {
             applied: reason.is_none(),
             reason,
             patch_digest: digest::of_bytes(&bytes),
             source_digest: source.digest.clone(),
+            tree_digest,
         };
         task.write_json("result", &result)
     }

@@ -111,11 +111,21 @@ fn apply_agrees_with_git_on_random_patches_of_every_style() {
         write_trees(&bench, &mut Random::new(seed, 0));
         let git = bench.shell(&format!(
             "{{ {style} || true; }} > patch; cp -r source theirs; cd theirs
-            grep -q '^ ' ../patch || zero=--unidiff-zero
+            grep -qE '^( |diff -ruN)' ../patch || zero=--unidiff-zero
             git apply --whitespace=nowarn ${{zero-}} ../patch && echo applied || true"
         ));
         let result = apply(&bench, "report").unwrap();
         let patch = fs::read_to_string(bench.at("patch")).unwrap();
+        if result["reason"].as_str().is_some_and(|reason| reason.contains("join two lines")) {
+            // git does join them. Only the last line of these files has no line end.
+            let is_joined =
+                |text: &String| text.trim_end_matches("end").contains("end") || text.ends_with("endend");
+            assert!(
+                git.is_empty() || files(&bench.at("theirs")).values().any(is_joined),
+                "seed {seed}:\n{patch}"
+            );
+            continue;
+        }
         assert_eq!(result["applied"], !git.is_empty(), "seed {seed}: {result}\n{patch}");
         assert_eq!(files(&bench.at("tree")), files(&bench.at("theirs")), "seed {seed}:\n{patch}");
         applied += u64::from(!git.is_empty());
@@ -172,6 +182,9 @@ fn a_patch_that_does_not_fit_is_an_error_or_on_request_a_result() {
         (new(&"n".repeat(300)), "too long"),
         (link("../../out"), "out of the tree"),
         (link("../link/.."), "out of the tree"),
+        (new("b") + "Binary files a/z and b/z differ\n", "(`Binary files a/z and b/z differ`)"),
+        ("Symbolic links a/l and b/l differ\n".to_owned() + &new("b"), "does not hold"),
+        (new("b") + "File a/d is a directory while file b/d is a regular file\n", "does not hold"),
         (String::new(), "empty"),
         ("I could not fix it.\n".to_owned(), "changes no file"),
         (new("b").replace("+1 @@", "+1,2 @@"), "ends before"),
@@ -187,5 +200,43 @@ fn a_patch_that_does_not_fit_is_an_error_or_on_request_a_result() {
         let result = apply(&bench, "report").unwrap();
         assert_eq!((&result["applied"], &result["reason"]), (&json!(false), &json!(error)));
         assert_eq!(files(&bench.at("tree")), files(&bench.at("source")));
+    }
+}
+
+/// What the file `f` becomes, or why the patch does not apply.
+fn patched_file(source: &str, command: &str, hunk: &str) -> Result<String, String> {
+    let bench = Bench::new();
+    bench.write("source/f", source);
+    bench.write("patch", format!("{command}\n--- a/f\n+++ b/f\n{hunk}"));
+    apply(&bench, "error").map(|_| fs::read_to_string(bench.at("tree/f")).unwrap())
+}
+
+#[test]
+fn two_lines_are_never_joined() {
+    for (source, hunk) in [
+        ("a\n-- x\n", "@@ -0,0 +1 @@\n+a\n\\ No newline at end of file\n"),
+        ("c\na\nd\n", "@@ -1 +1 @@\n-a\n+c\n\\ No newline at end of file\n"),
+        ("a", "@@ -1,0 +2 @@\n+b\n"),
+        ("a\n", "@@ -1 +1,3 @@\n a\n+b\n\\ No newline at end of file\n+c\n"),
+    ] {
+        let error = patched_file(source, "", hunk).unwrap_err();
+        assert!(error.contains("join two lines"), "{hunk}: {error}");
+    }
+}
+
+#[test]
+fn a_hunk_with_no_context_is_the_whole_file_if_its_command_asked_for_context() {
+    let hunk = "@@ -1 +0,0 @@\n-x\n";
+    for options in ["-ru", "-urN", "-rN -U1", "-r -U 10", "-r --unified", "-r '--unified=3'"] {
+        let command = format!("diff {options} a/f b/f");
+        assert!(patched_file("x\nx\n", &command, hunk).unwrap_err().contains("does not fit"), "{command}");
+        assert_eq!(patched_file("x\n", &command, hunk).unwrap(), "", "{command}");
+    }
+    for options in ["-r -U0", "-rNU0", "-r -U 0", "-r '--unified=0'", "-r 1f2e"] {
+        assert_eq!(
+            patched_file("x\nx\n", &format!("diff {options} a/f b/f"), hunk).unwrap(),
+            "x\n",
+            "{options}"
+        );
     }
 }

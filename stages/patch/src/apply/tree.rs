@@ -1,6 +1,7 @@
 //! A folder that is changed in memory, so that no link is ever written through and a patch applies whole or not at all.
 
 use crate::diff::{self, Change};
+use crate::digest;
 use anyhow::{Context, Result, ensure};
 use diffy::patch_set::FileMode;
 use std::collections::BTreeMap;
@@ -111,6 +112,26 @@ impl Tree {
     /// Whether a file or a link stands where this folder, or one above it, would.
     fn is_blocked(&self, folder: &Path) -> bool {
         folder.ancestors().any(|above| self.files.contains_key(above))
+    }
+
+    /// Of the path, mode and content of each file and link.
+    pub fn digest(&self) -> Result<String> {
+        let mut listing = Vec::new();
+        for (path, file) in &self.files {
+            let content = match &file.content {
+                Content::Unchanged(from) => digest::of_bytes(&fs::read(from)?),
+                Content::New(bytes) => digest::of_bytes(bytes),
+            };
+            let kind = match file.mode {
+                FileMode::Symlink => "link",
+                FileMode::Executable => "executable",
+                _ => "file",
+            };
+            listing.extend(format!("{kind} {content} ").as_bytes());
+            listing.extend(path.as_os_str().as_bytes());
+            listing.push(0);
+        }
+        Ok(digest::of_bytes(&listing))
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {

@@ -18,10 +18,12 @@ pub struct Member {
     patch_digest: Option<String>,
     #[serde(skip_serializing)]
     source_digest: Option<String>,
+    #[serde(skip_serializing)]
+    tree_digest: Option<String>,
     /// Whether the plan passed it.
     #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
     pub accepted: Option<bool>,
-    /// The patch and the source, or where the grade does not name them, all of the grade.
+    /// The source, and the tree that the patch gives or else its bytes. Where the grade names none, all of the grade.
     #[serde(skip)]
     identity: String,
 }
@@ -49,8 +51,9 @@ impl Member {
         let name = cell(grade);
         let (member, digest): (Self, _) = digest::read(&grade.path)
             .with_context(|| format!("`{name}` in `grades` is not a `result` of `patch.grade`"))?;
-        let identity = match (&member.patch_digest, &member.source_digest) {
-            (Some(patch), Some(source)) => format!("{patch} {source}"),
+        let change = member.tree_digest.as_ref().or(member.patch_digest.as_ref());
+        let identity = match (change, &member.source_digest) {
+            (Some(change), Some(source)) => format!("{change} {source}"),
             _ => digest,
         };
         Ok(Self { name, identity, ..member })
@@ -63,6 +66,7 @@ pub fn duplicates(members: &[Member]) -> Vec<String> {
     for member in members {
         let Some(earlier) = seen.insert(&member.identity, &member.name) else { continue };
         let what = match member.patch_digest {
+            Some(_) if member.tree_digest.is_some() => "patches that give the same tree from the same source",
             Some(_) => "the same patch of the same source",
             None => "the same grade, with no input `applied` to tell them apart",
         };

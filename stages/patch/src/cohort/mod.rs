@@ -20,7 +20,8 @@ use std::num::NonZeroUsize;
 pub struct Cohort {
     /// How many members it must have. Give this or the input `patches`, so that none can go missing.
     size: Option<NonZeroUsize>,
-    /// `true` lets the same patch of the same source count more than once, as when two samples of a model agree.
+    /// `true` lets patches that give the same tree from the same source each count, as when two samples of a model
+    /// agree.
     allow_duplicates: bool,
 }
 

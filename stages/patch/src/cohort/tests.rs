@@ -109,3 +109,33 @@ fn wilsons_interval_ends_where_the_score_test_rejects() {
         json!({ "count": 0, "total": 0, "rate": null, "low": 0.0, "high": 1.0 })
     );
 }
+
+#[test]
+fn patches_that_give_the_same_tree_are_duplicates() {
+    let fix = "diff --git a/m b/m\nindex 1..2 100644\n--- a/m\n+++ b/m\n@@ -1 +1 @@\n-a\n+b\n";
+    let grade = |patch: &str| {
+        let bench = Bench::new();
+        bench.write("source/m", "a\n");
+        bench.write("patch", patch);
+        let applied = bench.run("patch.apply@2", json!({ "on_conflict": "report" }), &["source", "patch"]);
+        bench.write("applied", applied.unwrap().to_string());
+        bench.shell("rm result.json");
+        bench.write("before", r#"<testsuite><testcase name="t"><failure/></testcase></testsuite>"#);
+        bench.write("after", r#"<testsuite><testcase name="t"/></testsuite>"#);
+        bench.run("patch.grade@1", json!({}), &["before", "after", "applied"]).unwrap()
+    };
+    let duplicates = |first: &str, second: &str| {
+        let bench = Bench::new();
+        bench.write("grades/n=0/result.json", grade(first).to_string());
+        bench.write("grades/n=1/result.json", grade(second).to_string());
+        cohort(&bench, json!({ "size": 2, "allow_duplicates": true }), &[0, 1], &[]).unwrap()["duplicates"]
+            .take()
+    };
+    for copy in [fix.replace('\n', "\r\n"), format!("Try 2\n{fix}"), fix.replace("index 1..2 100644\n", "")] {
+        assert_eq!(duplicates(fix, &copy), 1, "{copy}");
+    }
+    assert_eq!(duplicates(fix, &fix.replace("+b\n", "+c\n")), 0);
+    assert_eq!(duplicates(fix, &fix.replace("index 1..2 100644", "old mode 100644\nnew mode 100755")), 0);
+    // Both leave the source as it is, but only because neither applies.
+    assert_eq!(duplicates("no patch", "nor this"), 0);
+}

@@ -2,6 +2,7 @@
 
 mod plain;
 mod read;
+mod remarks;
 
 pub use read::parse;
 
@@ -22,6 +23,8 @@ pub struct Change<'a> {
     pub may_create: bool,
     pub mode: Option<FileMode>,
     pub is_binary: bool,
+    /// Whether the `diff` command above it asked for context, so that a hunk with none is the whole file.
+    pub asked_for_context: bool,
     pub hunks: Vec<Hunk<'a>>,
 }
 

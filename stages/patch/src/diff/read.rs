@@ -3,7 +3,7 @@
 //! `diffy` reads the names in the headers. Its reader of whole patches passes over changes that git applies: a plain
 //! diff beside one of git's, and all before the `---` of a mail.
 
-use super::{Change, Hunk, plain};
+use super::{Change, Hunk, plain, remarks};
 use anyhow::{Context, Result, bail, ensure};
 use diffy::Line;
 use diffy::patch_set::{ParseOptions, PatchSet};
@@ -43,7 +43,12 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Change<'_>>> {
         } else if reader.sees(0, "@@ -") {
             bail!("the hunk at line {number} follows neither a file's headers nor the end of another hunk");
         } else {
-            reader.next += 1;
+            let line = reader.take();
+            ensure!(
+                !remarks::is_unwritten_change(line),
+                "line {number} names a change that it does not hold (`{}`); leave binary files out, and write links with `git diff`",
+                String::from_utf8_lossy(line).trim_end()
+            );
         }
     }
     ensure!(
@@ -104,6 +109,7 @@ impl<'a> Reader<'a> {
             PatchSet::parse_bytes(&text, ParseOptions::gitdiff()).next().context("it has no name")??;
         let mut change = Change::from_headers(&file)?;
         change.is_binary = self.sees(0, "GIT binary patch") || self.sees(0, "Binary files ");
+        self.next += usize::from(change.is_binary);
         change.hunks = self.hunks()?;
 
         let says = |start: &str| headers.iter().any(|line| line.starts_with(start.as_bytes()));
@@ -117,8 +123,10 @@ impl<'a> Reader<'a> {
     }
 
     fn plain_file(&mut self, names: &mut plain::Names) -> Result<Change<'a>> {
+        let above = self.lines[..self.next].last().copied();
         let (old, new) = (self.take(), self.take());
         let mut change = names.change(old, new)?;
+        change.asked_for_context = above.is_some_and(remarks::asks_for_context);
         change.hunks = self.hunks()?;
         change.may_create = matches!(&change.hunks[..], [only] if only.old_lines().next().is_none());
         Ok(change)

@@ -27,6 +27,8 @@ impl Outcome {
 pub enum List {
     FailToPass,
     PassToPass,
+    /// It has no verdict before the patch, so it may belong in a list that was left to its default.
+    Unknown,
     Unlisted,
 }
 
@@ -85,6 +87,7 @@ pub fn tests(before: &Runs, after: &Runs, lists: &Lists) -> Vec<Test> {
     }
     all.extend(listed.keys().cloned());
 
+    let has_default = lists.fail_to_pass.is_none() || lists.pass_to_pass.is_none();
     let compare = |test: &TestId| {
         let (was, mut is) = (before.status(test), after.status(test));
         // Of several tests with one name, the one that failed may be the one that is gone.
@@ -94,6 +97,7 @@ pub fn tests(before: &Runs, after: &Runs, lists: &Lists) -> Vec<Test> {
         let list = listed.get(test).copied().unwrap_or(match was {
             Status::Failed | Status::Error if lists.fail_to_pass.is_none() => List::FailToPass,
             Status::Passed | Status::Flaky if lists.pass_to_pass.is_none() => List::PassToPass,
+            _ if has_default && !before.has_verdict(test) => List::Unknown,
             _ => List::Unlisted,
         });
         Test { name: test.to_string(), list, before: was, after: is, change: change(was, is) }
@@ -125,6 +129,12 @@ impl Test {
         let (outcome, why) = match (self.list, self.before, self.after) {
             (List::Unlisted, ..) | (List::PassToPass, _, Status::Passed) => return None,
             (_, _, Status::Flaky) => (Outcome::Flaky, "passes only sometimes after the patch"),
+            (List::Unknown, _, Status::Failed | Status::Error) => (
+                Outcome::Unresolved,
+                "fails after the patch and did not run before it, so the patch may have broken it; \
+                 run every test in `before`, or give both `fail_to_pass` and `pass_to_pass`",
+            ),
+            (List::Unknown, ..) => return None,
             (List::PassToPass, Status::Flaky, _) | (List::FailToPass, Status::Flaky, Status::Passed) => {
                 (Outcome::Flaky, "passed only sometimes before the patch")
             }
@@ -161,7 +171,8 @@ pub fn tally(tests: &[Test], list: List) -> Tally {
 pub fn verdict(tests: &[Test]) -> Verdict {
     let mut objections: Vec<Verdict> = tests.iter().filter_map(Test::objection).collect();
     if tally(tests, List::FailToPass).total == 0 {
-        let is_flaky = tests.iter().any(|test| test.list != List::Unlisted && test.change == Change::Flaky);
+        let is_listed = |test: &&Test| matches!(test.list, List::FailToPass | List::PassToPass);
+        let is_flaky = tests.iter().filter(is_listed).any(|test| test.change == Change::Flaky);
         objections.push(Verdict {
             outcome: if is_flaky { Outcome::Flaky } else { Outcome::Unresolved },
             reason: "`fail_to_pass` is empty, so no test shows a fix".to_owned(),

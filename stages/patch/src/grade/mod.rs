@@ -51,7 +51,7 @@ impl Builtin for Grade {
 
     fn outputs() -> Vec<Output> {
         let about = "`outcome`, `reason`, `fail_to_pass`, `pass_to_pass`, `runs`, `patch_digest`, `source_digest`, \
-                     `warnings`, and `tests`, each with its `name`, `list`, `before`, `after` and `change`";
+                     `tree_digest`, `warnings`, and `tests`, each with its `name`, `list`, `before`, `after` and `change`";
         vec![Output::new("result", "result.json", about)]
     }
 
@@ -91,6 +91,7 @@ impl Builtin for Grade {
             "runs": { "before": gathered(task, "before").len(), "after": gathered(task, "after").len() },
             "patch_digest": applied.as_ref().map(|applied| &applied.patch_digest),
             "source_digest": applied.as_ref().map(|applied| &applied.source_digest),
+            "tree_digest": applied.as_ref().map(|applied| &applied.tree_digest),
             "warnings": tests.iter().filter_map(Test::warning).collect::<Vec<_>>(),
             "tests": tests,
         });

@@ -95,6 +95,14 @@ impl Run {
         }
     }
 
+    /// Whether the test itself passed or failed. One that was lost with its module did neither.
+    fn has_verdict(&self, test: &TestId) -> bool {
+        match self.tests.get(test) {
+            Some(cases) => cases.worst != Status::Skipped,
+            None => test.class.is_empty() && self.uncollected.contains(&test.name),
+        }
+    }
+
     fn status(&self, test: &TestId) -> Status {
         if let Some(cases) = self.tests.get(test) {
             return cases.worst;
@@ -128,6 +136,10 @@ impl Runs {
         let worst = statuses().max().unwrap_or(Status::Missing);
         let has_passed = statuses().any(|status| status <= Status::Flaky);
         if has_passed && worst != Status::Passed { Status::Flaky } else { worst }
+    }
+
+    pub fn has_verdict(&self, test: &TestId) -> bool {
+        self.0.iter().any(|run| run.has_verdict(test))
     }
 
     /// How many tests have this name in every run.

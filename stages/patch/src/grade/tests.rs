@@ -185,6 +185,34 @@ fn a_module_that_was_not_collected_fails_for_its_tests() {
 }
 
 #[test]
+fn a_test_that_fails_after_and_never_ran_before_may_have_been_broken() {
+    let lost = |module: &str| {
+        format!(r#"<testcase classname="" name="{module}"><error message="collection failure"/></testcase>"#)
+    };
+    let (to_fix, to_keep) = (json!({ "fail_to_pass": ["a"] }), json!({ "pass_to_pass": [] }));
+    let both = json!({ "fail_to_pass": ["a"], "pass_to_pass": [] });
+    // As from `pytest -x`, a skip, and an error in collecting this module or another.
+    for before in [report("a:failure"), report("a:failure b:skipped"), suite(&lost("t")), suite(&lost("t.K"))]
+    {
+        let graded = |after: &str, with: &Value| grade(&[&before], &[&report(after)], with.clone());
+        for with in [&json!({}), &to_fix, &to_keep] {
+            assert_eq!(graded("a b:failure", with)["outcome"], "unresolved", "{before} with {with}");
+        }
+        assert!(graded("a b:error", &to_fix)["reason"].as_str().unwrap().contains("`t::b` fails after"));
+        assert_eq!(graded("a b:flakyFailure", &to_fix)["outcome"], "flaky", "{before}");
+        assert_eq!(graded("a b", &to_fix)["outcome"], "resolved", "{before}");
+        assert_eq!(graded("a b:skipped", &to_fix)["outcome"], "resolved", "{before}");
+        assert_eq!(graded("a b:failure", &both)["outcome"], "resolved", "{before}");
+    }
+
+    let beside =
+        |tests: &str, case: &str| report(tests).replace("</testsuite>", &format!("{case}</testsuite>"));
+    let after = [beside("a", &lost("u"))];
+    assert_eq!(grade(&[report("a:failure")], &after, to_fix.clone())["outcome"], "unresolved");
+    assert_eq!(grade(&[beside("a:failure", &lost("u"))], &after, to_fix)["outcome"], "resolved");
+}
+
+#[test]
 fn a_report_that_may_not_be_whole_is_no_report() {
     let (before, whole) = (report("a:failure b"), report("a b"));
     let passes = r#"<testcase classname="t" name="a"/><testcase classname="t" name="b"/>"#;

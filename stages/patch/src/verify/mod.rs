@@ -3,6 +3,7 @@
 mod binding;
 mod candidate;
 mod judgement;
+mod keys;
 mod plan;
 mod scope;
 #[cfg(test)]
@@ -24,9 +25,10 @@ use verification_result::VALIDATORS;
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Verify {
-    /// Globs, one of which each changed path must match. `*` crosses `/`. A work unit's apply too.
+    /// Globs, one of which each changed path must match. `*` crosses `/`, and `src/` is all in that folder. A work
+    /// unit's apply too.
     allowed_paths: Option<Vec<String>>,
-    /// Globs that no changed path may match.
+    /// Globs that no changed path may match, nor any folder above it.
     forbidden_paths: Option<Vec<String>>,
     /// `"verification_result"` writes `result` as IDKMesh's VerificationResult 0.1. It needs `work_unit` and
     /// `candidate`.
@@ -73,14 +75,16 @@ impl Builtin for Verify {
         if let (VerifyFormat::VerificationResult, Some(name)) = (&self.format, missing) {
             return Err(Invalid::new("format", format!("a VerificationResult needs the input `{name}`")));
         }
+        self.constraints().with_folders().map_err(|error| Invalid::new("", format!("{error:#}")))?;
         self.constraints().check()
     }
 
     fn run(self, task: &Task) -> Result<()> {
         let plan = Plan::read(task.input("plan")?).context("the plan is refused")?;
         plan.check_backend().and_then(|()| binding::check_plan(&plan)).context("the plan is refused")?;
+        keys::check(task.input("plan")?).context("the plan is refused")?;
         let work_unit = task.optional("work_unit")?;
-        let mut scopes = vec![self.constraints()];
+        let mut scopes = vec![self.constraints().with_folders()?];
         scopes.extend(work_unit.map(|unit| binding::work_unit(&plan, &unit.path)).transpose()?);
 
         let bytes = std::fs::read(task.input("patch")?).context("the input `patch` must be a file")?;
@@ -111,7 +115,7 @@ impl Builtin for Verify {
         let result = match self.format {
             VerifyFormat::Summary => judgement.summary(&plan),
             VerifyFormat::VerificationResult => {
-                verification_result::of(&plan, &judgement, task.input("candidate")?)?
+                verification_result::of(&plan, judgement, task.input("candidate")?)?
             }
         };
         task.write_json("result", &result)

@@ -62,6 +62,7 @@ fn a_real_plan_has_its_published_digest() {
         .join("data/patches/plan_v0.2.json");
     let expected = "sha256:50ce4d4079169b7a30986b5624a6831c113572b77081194216764a8caa098d11";
     assert_eq!(super::Plan::read(&path).unwrap().digest, expected);
+    super::keys::check(&path).expect("each of its keys is known");
 }
 
 #[test]
@@ -296,6 +297,9 @@ fn a_plan_must_cover_its_work_unit() {
 fn a_verification_result_passes_only_the_validators_that_ran() {
     let verdict = |work: &Work| {
         let result = work.verification_result().unwrap();
+        let extension = &result["extensions"][super::EXTENSION];
+        assert_eq!(extension["status"], result["status"]);
+        assert_eq!(extension["recommendation"], result["decision_support"]["recommendation"]);
         let checks: Vec<&Value> =
             result["checks"].as_array().unwrap().iter().map(|it| &it["status"]).collect();
         json!([result["status"], result["decision_support"]["recommendation"], checks])
@@ -311,6 +315,10 @@ fn a_verification_result_passes_only_the_validators_that_ran() {
     assert!(work.verify().unwrap()["warnings"][0].as_str().unwrap().contains("`unit-tests`"));
     work.manifest["metrics"] = json!(null);
     assert_eq!(verdict(&work), json!(["failed", "reject_candidate", ["failed", "passed", "skipped"]]));
+    assert_eq!(
+        work.verification_result().unwrap()["findings"][0]["summary"],
+        "the manifest has no `metrics`"
+    );
     work.manifest["attempt"] = json!(0);
     assert!(work.verification_result().unwrap_err().contains("attempt"));
     let alone = verify(&work.plan, FIX, json!({ "format": "verification_result" }), &[]);
@@ -330,4 +338,52 @@ fn a_verification_result_names_what_it_judged() {
     assert_eq!(provenance["work_unit_digest"], work.plan["binding"]["work_unit_digest"]);
     work.manifest.sort_all_objects();
     assert_eq!(provenance["result_manifest_digest"], digest::of_bytes(work.manifest.to_string().as_bytes()));
+}
+
+#[test]
+fn an_entry_that_names_a_folder_forbids_what_is_in_it() {
+    let status = |uses: &str, with: &Value| {
+        verify_with(uses, &strong(), FIX, with.clone(), &[]).unwrap()["status"].take()
+    };
+    for entry in ["src/", "src", "./src/*", "/src/*", "src//", "**/src", "s?c/", "./src/q.sql", ".", "/"] {
+        let with = json!({ "forbidden_paths": [entry] });
+        assert_eq!(status("patch.verify@2", &with), "failed", "{entry}");
+        assert_eq!(status("patch.verify@1", &with), "passed", "version 1 keeps its answer for {entry}");
+        assert_eq!(
+            categories(Work::for_unit(|unit| unit["constraints"] = with).verify()),
+            ["scope"],
+            "{entry}"
+        );
+    }
+    assert_eq!(status("patch.verify@2", &json!({ "forbidden_paths": ["sr", "src/q", "q.sql/"] })), "passed");
+    for (entry, expected) in [("src/", "passed"), ("./src/*", "passed"), ("./", "passed"), ("src", "failed")]
+    {
+        assert_eq!(status("patch.verify@2", &json!({ "allowed_paths": [entry] })), expected, "{entry}");
+    }
+    for entry in ["", "../src"] {
+        let with = json!({ "forbidden_paths": [entry] });
+        assert!(verify(&strong(), FIX, with.clone(), &[]).unwrap_err().contains("can match no path"));
+        assert!(
+            Work::for_unit(|unit| unit["constraints"] = with)
+                .verify()
+                .unwrap_err()
+                .contains("can match no path")
+        );
+    }
+}
+
+#[test]
+fn a_misspelt_key_of_a_plan_is_an_error() {
+    for (table, key, message) in [
+        ("/backend", "required_removed_substring", "`backend.required_removed_substring` is not known"),
+        ("/verifier", "ID", "`verifier.ID` is not known"),
+        ("", "bindings", "`bindings` is not known"),
+    ] {
+        let mut plan = strong();
+        plan.pointer_mut(table).unwrap()[key] = json!(["x"]);
+        let error = verify(&plan, FIX, json!({}), &[]).unwrap_err();
+        assert!(error.contains(message), "{error}");
+        let old = verify_with("patch.verify@1", &plan, FIX, json!({}), &[]);
+        assert!(categories(old).is_empty(), "version 1 keeps its answer");
+    }
 }

@@ -1,7 +1,7 @@
 //! A judgement in IDKMesh's format VerificationResult 0.1.
 
 use super::candidate::MANIFEST;
-use super::judgement::{Finding, Judgement, NOTE};
+use super::judgement::{Category, Finding, Judgement, NOTE};
 use super::plan::Plan;
 use crate::digest;
 use anyhow::{Context, Result, ensure};
@@ -64,14 +64,16 @@ fn check(id: &str, kind: &str, status: &str, summary: &str, evidence: &[&str]) -
     json!({ "id": id, "type": kind, "required": true, "status": status, "summary": summary, "evidence_ids": evidence })
 }
 
+/// A sentence for each field that the manifest's schema requires and it lacks.
+fn missing_fields(manifest: &Value) -> Vec<String> {
+    let missing = MANIFEST_FIELDS.iter().filter(|field| manifest[field].is_null());
+    missing.map(|field| format!("the manifest has no `{field}`")).collect()
+}
+
 fn checks(plan: &Plan, judgement: &Judgement, manifest: &Value) -> Result<Vec<Value>> {
     let [schema, review] = VALIDATORS;
     let status = |passes: bool| if passes { "passed" } else { "failed" };
-    let mut faults: Vec<String> = MANIFEST_FIELDS
-        .iter()
-        .filter(|field| manifest[field].is_null())
-        .map(|field| format!("the manifest has no `{field}`"))
-        .collect();
+    let mut faults = missing_fields(manifest);
     faults.extend(super::binding::candidate(plan, manifest)?.0.into_iter().map(|finding| finding.message));
     let summary = match faults.is_empty() {
         true => "The manifest has each required field, and names the plan's work unit.".to_owned(),
@@ -89,7 +91,7 @@ fn checks(plan: &Plan, judgement: &Judgement, manifest: &Value) -> Result<Vec<Va
     Ok(checks)
 }
 
-pub fn of(plan: &Plan, judgement: &Judgement, candidate: &Path) -> Result<Value> {
+pub fn of(plan: &Plan, mut judgement: Judgement, candidate: &Path) -> Result<Value> {
     let needs = || format!("a VerificationResult needs the `id`, `attempt` and `worker.id` of {MANIFEST}");
     let (manifest, manifest_digest): (Value, _) =
         digest::read(&candidate.join(MANIFEST)).with_context(needs)?;
@@ -109,7 +111,11 @@ pub fn of(plan: &Plan, judgement: &Judgement, candidate: &Path) -> Result<Value>
         ensure!(!text.is_empty(), "{field} is empty, and a VerificationResult must name it");
     }
 
-    let checks = checks(plan, judgement, &manifest)?;
+    let checks = checks(plan, &judgement, &manifest)?;
+    // Only now, since they fail the check of the schema and not the review.
+    for message in missing_fields(&manifest) {
+        judgement.findings.add(Category::Provenance, message);
+    }
     let any = |status: &str| checks.iter().any(|check| check["status"] == status);
     let (status, recommendation) = if any("failed") {
         ("failed", "reject_candidate")
@@ -124,7 +130,9 @@ pub fn of(plan: &Plan, judgement: &Judgement, candidate: &Path) -> Result<Value>
     let warnings = judgement.warnings.iter();
     let warnings = warnings.map(|text| json!({ "severity": "info", "category": "other", "summary": text }));
     let evidence = |id: &str, locator: &str, digest: &str| json!({ "id": id, "type": "artifact_hash", "locator": locator, "digest": digest });
-    let summary = judgement.summary(plan);
+    let mut summary = judgement.summary(plan);
+    summary["status"] = status.into();
+    summary["recommendation"] = recommendation.into();
     let id = digest::of_bytes(format!("{manifest_digest}{summary}").as_bytes())
         .replace("sha256:", "verification/");
     Ok(json!({
