@@ -43,15 +43,43 @@ fn the_figures_of_an_llr_made_by_hand_are_sealed_and_replay() {
     assert_eq!(project.sh("pipe run p.toml >&2; pipe verify --json").ok().grades(), ["identical"]);
 }
 
-#[test]
-fn fusion_seals_on_scores_that_have_no_groups() {
+/// The verdicts of fusion.toml's `gates`, once `filter` has changed the generated scores of each detector `$d`.
+fn fusion_verdicts(filter: &str, options: &str, gates: &[&str]) -> Vec<String> {
     let project = Project::copied("pipelines");
     project.pipe("run fusion.toml generate --outputs made").ok();
-    project.sh("mkdir own; for d in a b c; do cut -d, -f1,3,4 made/fusion/generate/scores/$d.csv > own/$d.csv; done").ok();
-    let run = project.pipe("run fusion.toml --source scores=own --json").ok().json();
-    let gates = run["seals"][0]["gates"].as_array().unwrap();
-    let verdict = |name: &str| &gates.iter().find(|gate| gate["name"] == name).unwrap()["verdict"];
-    assert_eq!([text(verdict("surely_better")), text(verdict("unseen_groups"))], ["pass", "inconclusive"]);
+    let each = format!("{filter} made/fusion/generate/scores/$d.csv > own/$d.csv");
+    project.sh(&format!("mkdir own; for d in a b c; do {each}; done")).ok();
+    let run = project.pipe(&format!("run fusion.toml --source scores=own {options} --json")).json();
+    let judged = run["seals"][0]["gates"].as_array().unwrap();
+    let gate = |name: &str| judged.iter().find(|gate| gate["name"] == name).unwrap();
+    gates.iter().map(|name| text(&gate(name)["verdict"]).to_string()).collect()
+}
+
+#[test]
+fn fusion_seals_on_scores_that_have_no_groups() {
+    let gates = ["no_worse", "parity", "baseline_beats_chance", "surely_better", "unseen_groups"];
+    assert_eq!(
+        fusion_verdicts("cut -d, -f1,3,4", "", &gates),
+        ["pass", "pass", "pass", "pass", "inconclusive"]
+    );
+}
+
+#[test]
+fn fusion_claims_no_win_over_a_baseline_that_points_the_wrong_way() {
+    let invert_a = r#"awk -F, -v OFS=, -v d=$d 'NR > 1 && d == "a" { $4 = -$4 } 1'"#;
+    let gates = ["baseline_beats_chance", "surely_better"];
+    assert_eq!(fusion_verdicts(invert_a, "", &gates), ["fail", "inconclusive"]);
+}
+
+#[test]
+fn fusion_does_not_hold_up_on_a_group_for_which_it_is_useless() {
+    let two_groups = r#"NR > 1 { $2 = $3 ? "real" : NR % 3 ? "usual" : "other" }"#;
+    let useless = r#"NR > 1 && NR < 40 && !$3 { $2 = "hard"; $4 = 9 }"#;
+    let verdict = |program: &str| {
+        fusion_verdicts(&format!("awk -F, -v OFS=, '{program} 1'"), "--set unseen_by=9.0", &["unseen_groups"])
+    };
+    assert_eq!(verdict(two_groups), ["pass"]);
+    assert_eq!(verdict(&format!("{two_groups} {useless}")), ["fail"]);
 }
 
 /// An earlier release sealed it. Its table has the score `1,234`, and a column `llr` that was measured as any other.

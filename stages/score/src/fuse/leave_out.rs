@@ -40,6 +40,20 @@ struct OfGroup {
     /// By the fit on all groups.
     seen: Figures,
     left_out: Figures,
+    /// What leaving it out adds to its actual DCF.
+    rise: f64,
+}
+
+#[derive(Serialize)]
+struct Named<'a> {
+    group: &'a str,
+    #[serde(flatten)]
+    figures: &'a OfGroup,
+}
+
+fn highest<'a>(groups: &'a IndexMap<&str, OfGroup>, figure: fn(&OfGroup) -> f64) -> Option<Named<'a>> {
+    let (group, figures) = groups.iter().max_by(|(_, a), (_, b)| figure(a).total_cmp(&figure(b)))?;
+    Some(Named { group, figures })
 }
 
 impl Builtin for LeaveOut {
@@ -49,8 +63,9 @@ impl Builtin for LeaveOut {
     const INPUTS: &'static [Input] = &[Input::required("table", "a score table with labels and splits")];
 
     fn outputs() -> Vec<Output> {
-        let about = "`groups.NAME.seen` and `.left_out`, each with `eer`, `min_dcf`, `act_dcf`, `cllr` and `min_cllr`; \
-                     their `count`; `worst`, the `group` with the highest `left_out.act_dcf`; and `skipped`";
+        let about = "`groups.NAME.seen` and `.left_out`, each with `eer`, `min_dcf`, `act_dcf`, `cllr` and `min_cllr`, \
+                     and `.rise`, the difference in `act_dcf`; their `count`; `worst`, the `group` with the largest \
+                     `rise`; `hardest`, that with the highest `left_out.act_dcf`; and `skipped`";
         vec![Output::new("report", "report.json", about)]
     }
 
@@ -90,12 +105,15 @@ impl Builtin for LeaveOut {
             let rows = group.judged_rows(&measured);
             let (seen, left_out) =
                 (self.measure(&of_all, &table, &rows)?, self.measure(&without, &table, &rows)?);
-            groups.insert(group.name, OfGroup { seen, left_out });
+            groups.insert(group.name, OfGroup { seen, left_out, rise: left_out.act_dcf - seen.act_dcf });
         }
-        let worst = groups.iter().max_by(|(_, a), (_, b)| a.left_out.act_dcf.total_cmp(&b.left_out.act_dcf));
-        let worst =
-            worst.map(|(name, it)| json!({ "group": name, "seen": it.seen, "left_out": it.left_out }));
-        let report = json!({ "count": groups.len(), "worst": worst, "skipped": skipped, "groups": groups });
+        let report = json!({
+            "count": groups.len(),
+            "worst": highest(&groups, |group| group.rise),
+            "hardest": highest(&groups, |group| group.left_out.act_dcf),
+            "skipped": skipped,
+            "groups": groups,
+        });
         task.write_json("report", &report)
     }
 }

@@ -196,8 +196,18 @@ fn by_rows(block: &Block, file: &str, roles: &[Role], spelling: Spelling) -> Res
         let fault = |what: String| anyhow!("{file}:{}: {what}", row.line);
         let misshapen = || {
             let (found, named) = (row.cells().count(), roles.len());
-            fault(format!("{found} fields where {named} are named; check its separators and quotes"))
+            let row_names = match found == named + 1 {
+                true => ". If the first is a row name from R's `write.table`, give that `row.names = FALSE`",
+                false => "",
+            };
+            fault(format!(
+                "{found} fields where {named} are named; check its separators and quotes{row_names}"
+            ))
         };
+        // First, since a field too many puts the others under the wrong names.
+        if row.cells().skip(roles.len()).any(|extra| !extra.is_empty()) {
+            return Err(misshapen());
+        }
         let flag = |text: &str, column: &str| match text {
             "" => Ok(None),
             _ => cell::flag(text)
@@ -232,12 +242,7 @@ fn by_rows(block: &Block, file: &str, roles: &[Role], spelling: Spelling) -> Res
                     table.suppressed.get_or_insert_default().push(flag(text, "`suppressed`")? == Some(true));
                 }
                 Role::Detector(name) => {
-                    let text_for_score = || {
-                        let text: String = text.chars().take(40).collect();
-                        fault(format!(
-                            "the score of `{name}` is `{text}`, not a number; leave a missing score empty"
-                        ))
-                    };
+                    let text_for_score = || fault(not_a_score(name, text));
                     table.detectors[detector].push(spelling.score(text).ok_or_else(text_for_score)?);
                     detector += 1;
                     rows.marks.see(row.line, text);
@@ -245,13 +250,20 @@ fn by_rows(block: &Block, file: &str, roles: &[Role], spelling: Spelling) -> Res
                 Role::Ignored => {}
             }
         }
-        if cells.skip(roles.len() - needed).any(|extra| !extra.is_empty()) {
-            return Err(misshapen());
-        }
         rows.lines
             .push(u32::try_from(row.line).map_err(|_| fault("a table holds at most 2³² lines".into()))?);
     }
     Ok(rows)
+}
+
+fn not_a_score(detector: &str, text: &str) -> String {
+    let with_thousands = Spelling { comma: Some(Comma::Thousands), ..Spelling::default() };
+    let fix = match with_thousands.score(text) {
+        Some(_) => "if its commas part thousands, give `score.table` `comma = \"thousands\"`",
+        None => "leave a missing score empty",
+    };
+    let text: String = text.chars().take(40).collect();
+    format!("the score of `{detector}` is `{text}`, not a number; {fix}")
 }
 
 fn unknown_label(text: &str, spelling: Spelling) -> String {

@@ -80,11 +80,21 @@ pub fn note(labels: &mut Vec<String>, label: &str) {
     }
 }
 
+/// Those of sound, pictures, video, arrays and text.
+const USUAL_EXTENSIONS: &str = "aac aif aiff amr au caf flac m4a mp3 oga ogg opus pcm raw sph wav wma \
+    avif bmp dcm exr gif heic jpeg jpg pgm png ppm tif tiff webp \
+    avi flv m4v mkv mov mp4 mpeg mpg webm wmv \
+    bin h5 hdf5 mat nii npy npz pkl pt \
+    csv htm html json md pdf tsv txt xml";
+
 impl IdAs {
     pub fn of(self, path: &str) -> &str {
         let name = path.rsplit(['/', '\\']).find(|name| !name.is_empty()).unwrap_or(path);
-        // So that the name `take.2` meets the path `take.2.wav`.
+        // So that the names `take.2` and `spk1.utt1` meet the paths `x/take.2.wav` and `x/spk1.utt1.wav`.
         let is_extension = |end: &str| {
+            if name == path {
+                return USUAL_EXTENSIONS.split(' ').any(|usual| usual.eq_ignore_ascii_case(end));
+            }
             end.bytes().all(|byte| byte.is_ascii_alphanumeric())
                 && end.bytes().any(|byte| byte.is_ascii_alphabetic())
         };

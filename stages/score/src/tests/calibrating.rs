@@ -147,6 +147,18 @@ fn leaving_out_a_group_that_is_like_no_other_shows() {
 }
 
 #[test]
+fn a_group_that_is_always_hard_does_not_hide_the_largest_rise() {
+    let (bench, mut lines) = (Bench::new(), attacks(3_000));
+    lines.extend((0..30).map(|row| format!("h{row},0,Hard,test,9,9\n")));
+    let with =
+        json!({ "fit": "fit", "split": "test", "cost": { "prior": 0.5, "miss": 1, "false_alarm": 1 } });
+    let found = report(&bench, "fuse.leave_out", &table_of(&bench, &lines), with);
+    assert_eq!([&found["worst"]["group"], &found["hardest"]["group"]], ["X", "Hard"], "{found}");
+    let cost = |fit: &str| found["groups"]["X"][fit]["act_dcf"].as_f64().unwrap();
+    assert_near(&found["worst"]["rise"], cost("left_out") - cost("seen"), 1e-12);
+}
+
+#[test]
 fn a_sweep_gives_a_logistic_winner_the_constants_of_its_fit_and_never_sees_what_is_left_out() {
     let (bench, mut lines) = (Bench::new(), attacks(3_000));
     let cost = json!({ "prior": 0.7, "miss": 1, "false_alarm": 2 });

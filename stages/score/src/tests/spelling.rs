@@ -136,3 +136,29 @@ fn paths_join_to_names_in_tables_and_templates() {
     let twins = bench.file("twins.csv", "id,a\nd/x.b.wav,1\ne/x.b.wav,0\n");
     assert_says(&submit(&twins, template), "makes one id of");
 }
+
+#[test]
+fn a_name_with_a_dot_is_the_stem_of_its_path() {
+    for id in ["x/spk1.utt1.wav", "x/spk1.utt1.feats", "spk1.utt1.WAV", "spk1.utt1"] {
+        assert_eq!(table(json!({ "id_as": "stem" }), &format!("id,a\n{id},1\n")), "id,a\nspk1.utt1,1.0\n");
+    }
+}
+
+#[test]
+fn row_names_from_r_are_named_as_the_cause() {
+    for file in [
+        "\"label\" \"score\"\n\"1\" 1 0.5\n\"2\" 0 NA\n",
+        "\"id\" \"label\" \"score\"\n\"1\" \"x\" 1 0.5\n",
+        "\"id\"\t\"score\"\n\"1\"\t\"x\"\t0.5\n",
+    ] {
+        assert_says(&table(json!({}), file), "`row.names = FALSE`");
+    }
+}
+
+#[test]
+fn a_score_that_only_thousands_explain_names_the_parameter() {
+    for score in ["1,234,567", "-1,234.5"] {
+        assert_says(&table(json!({}), &format!("id,score\nx,\"{score}\"\n")), "`comma = \"thousands\"`");
+    }
+    assert_says(&table(json!({}), "id,score\nx,\"1,2,3\"\n"), "leave a missing score empty");
+}
