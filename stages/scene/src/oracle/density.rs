@@ -203,6 +203,7 @@ impl Problem {
 
 /// Adds to `sums` the gradient of a ray's depth, times `factor`.
 #[inline(always)]
+#[allow(clippy::needless_range_loop)]
 fn spread(batches: &[Batch], factor: f32, sums: &mut [Corners]) {
     // The depth that all the samples behind this one give, for each unit of light that passes it.
     let mut behind = 0.0;
