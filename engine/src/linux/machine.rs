@@ -13,11 +13,10 @@ pub(crate) fn cpus() -> u32 {
     std::thread::available_parallelism().map_or(1, |count| count.get() as u32)
 }
 
-/// In bytes: the machine's, or its container's where that is less.
+/// In bytes: the machine's, or the limit of its container or job where that is less.
 pub(crate) fn memory() -> u64 {
     let info = rustix::system::sysinfo();
-    let limit =
-        std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok().and_then(|text| text.trim().parse().ok());
+    let limit = super::cgroup::memory_limit();
     (info.totalram * u64::from(info.mem_unit)).min(limit.unwrap_or(u64::MAX))
 }
 
@@ -71,6 +70,16 @@ fn cards_by_nvidia_smi() -> usize {
 /// Takes a GPU from every other `pipe` on the machine, whatever its user or store, until the descriptor
 /// and its copies are closed. The claim is a name in the kernel's table of sockets; nothing connects.
 pub(crate) fn claim_gpu(name: &str) -> Option<OwnedFd> {
-    let address = SocketAddr::from_abstract_name(format!("pipe-gpu-{name}")).ok()?;
+    let address = SocketAddr::from_abstract_name(format!("pipe-gpu-{}{name}", gpu_scope())).ok()?;
     UnixDatagram::bind_addr(&address).ok().map(OwnedFd::from)
+}
+
+/// Slurm may number each allocation's GPUs from 0, and itself keeps allocations apart. So in one that was granted
+/// GPUs, a name is claimed only from the other runs there.
+fn gpu_scope() -> String {
+    let variable = |name| std::env::var(name).ok();
+    let granted = ["SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "SLURM_GPUS_ON_NODE"].into_iter().find_map(variable);
+    let Some((job, granted)) = variable("SLURM_JOB_ID").zip(granted) else { return String::new() };
+    // A socket's name is short.
+    format!("{}-", &pipe_store::Digest::of(format!("{job} {granted}").as_bytes()).hex()[..16])
 }

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 mod ask;
+mod cgroup;
 pub(crate) mod clock;
 pub(crate) mod interrupt;
 mod keeper;
