@@ -70,6 +70,15 @@ pub enum Command {
         /// Pass this to sbatch, as in --slurm-arg=--partition=gpu
         #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
         slurm_arg: Vec<String>,
+        /// Keep at most this many jobs in Slurm's queue, waiting or running [default: 5000]
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+        slurm_max_jobs: Option<u32>,
+        /// The time between routine calls of squeue [default: 30s]
+        #[arg(long, value_name = "TIME", value_parser = poll_interval)]
+        slurm_poll: Option<Duration>,
+        /// Do not check that a node's probes print what they print here
+        #[arg(long)]
+        slurm_skip_probes: bool,
         #[command(flatten)]
         remote: Shared,
     },
@@ -461,6 +470,14 @@ pub enum Device {
 pub enum Notation {
     Mermaid,
     Dot,
+}
+
+fn poll_interval(text: &str) -> Result<Duration, String> {
+    let interval = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    if interval < Duration::from_secs(1) {
+        return Err("it must be at least 1s".to_owned());
+    }
+    Ok(interval)
 }
 
 fn pair<T: From<String>>(text: &str) -> Result<(String, T), &'static str> {

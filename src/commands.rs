@@ -33,10 +33,21 @@ pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
             outputs,
             executor,
             slurm_arg,
+            slurm_max_jobs,
+            slurm_poll,
+            slurm_skip_probes,
             ..
         } => {
-            if executor != Executor::Slurm && !slurm_arg.is_empty() {
-                return Err(Error::usage("--slurm-arg is for Slurm").hint("add `--executor slurm`"));
+            let for_slurm = [
+                ("--slurm-arg", !slurm_arg.is_empty()),
+                ("--slurm-max-jobs", slurm_max_jobs.is_some()),
+                ("--slurm-poll", slurm_poll.is_some()),
+                ("--slurm-skip-probes", slurm_skip_probes),
+            ];
+            if executor != Executor::Slurm
+                && let Some((flag, _)) = for_slurm.iter().find(|(_, is_given)| *is_given)
+            {
+                return Err(Error::usage(format!("{flag} is for Slurm")).hint("add `--executor slurm`"));
             }
             let options = RunOptions {
                 jobs: machine.jobs,
@@ -46,6 +57,9 @@ pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
                 device: machine.device(),
                 outputs,
                 slurm: (executor == Executor::Slurm).then_some(slurm_arg),
+                slurm_max_jobs,
+                slurm_poll,
+                slurm_skip_probes,
                 arguments: command_line(),
                 resume_from,
                 echo: progress::echo(stream),

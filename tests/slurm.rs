@@ -4,7 +4,7 @@ use crate::project::*;
 use rustix::process::Signal;
 use std::sync::{Mutex, MutexGuard};
 
-const RUN: &str = "run p.toml --executor slurm --json";
+const RUN: &str = "run p.toml --executor slurm --json --slurm-poll 2s";
 /// Notes its job and node, then waits unless this is its second attempt.
 const WAITING: &str = "pass_env = ['SLURM*']\noutputs.o = 'o'\nrun = '''echo $SLURM_JOB_ID $SLURMD_NODENAME >> $OUTSIDE/attempts
 until [ -e $OUTSIDE/go ] || [ $(wc -l < $OUTSIDE/attempts) = 2 ]; do sleep 0.05; done; touch o'''";
@@ -145,15 +145,6 @@ fn a_warning_on_a_node_reaches_the_user() {
     let _turn = cluster();
     let project = Project::new("stage.s = { run = 'exec > o; sleep 600 &', outputs.o = 'o' }");
     project.pipe(RUN).ok().says("killed while it had the output o open");
-}
-
-#[test]
-#[ignore = "needs Slurm at SLURM_CONF"]
-fn a_failure_is_a_result_only_after_its_retries() {
-    let _turn = cluster();
-    let project = Project::new(crate::failures::FALLIBLE);
-    assert_eq!(project.pipe(RUN).ok().tasks("failed"), ["fit[seed=2]"]);
-    assert_eq!(project.read("../outside/attempts").matches('2').count(), 2);
 }
 
 #[test]

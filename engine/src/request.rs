@@ -3,6 +3,7 @@
 use crate::Overrides;
 use pipe_builtin::Backend;
 use std::path::PathBuf;
+use std::time::Duration;
 
 /// A pipeline, and the part of it that is meant.
 #[derive(Clone, Debug, Default)]
@@ -27,6 +28,12 @@ pub struct RunOptions {
     pub outputs: Option<PathBuf>,
     /// With some, even none at all, tasks go to Slurm with these extra arguments for `sbatch`.
     pub slurm: Option<Vec<String>>,
+    /// The most jobs to have in Slurm's queue, waiting or running. By default, 5,000.
+    pub slurm_max_jobs: Option<u32>,
+    /// The time between routine calls of `squeue`. By default, 30 seconds.
+    pub slurm_poll: Option<Duration>,
+    /// Whether a Slurm job runs its task without first checking that its node gives the same probe output.
+    pub slurm_skip_probes: bool,
     /// The command line, for the record of the run.
     pub arguments: Vec<String>,
     /// The start of a key whose resume folder the one target starts from. With `last`, each target starts

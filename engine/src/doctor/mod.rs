@@ -189,7 +189,9 @@ fn slurm() -> Finding {
             names.iter().zip(&found).filter(|(_, path)| path.is_none()).map(|(name, _)| *name).collect();
         return Finding::new(NAME, Health::Absent, format!("not on PATH: {}", missing.join(", "))).fix(FIX);
     };
-    match ask(squeue, &["--noheader", "--name=pipe-doctor"]) {
+    // Without a user, the controller sends the jobs of the whole cluster.
+    let own_jobs = format!("--user={}", rustix::process::getuid().as_raw());
+    match ask(squeue, &["--noheader", &own_jobs, "--name=pipe-doctor"]) {
         Ok(_) => Finding::new(NAME, Health::Ok, "the controller answers"),
         Err(error) => Finding::new(NAME, Health::Warning, format!("`squeue` fails: {error}"))
             .fix(&format!("{FIX}, and check `scontrol ping`")),

@@ -13,6 +13,9 @@ use pipe_store::AtPath;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+pub(super) const NO_ISOLATION: &str = "tasks run with no isolation, since neither namespaces nor Landlock are in use \
+     where they run. A task can read files that it did not declare, and then its result can go stale";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Isolation {
     /// The work folder is mounted over the project, so absolute paths lead to the declared copies.
@@ -48,10 +51,7 @@ impl Isolation {
     pub(super) fn choose(host: &Host) -> Result<Self> {
         let chosen = Self::best(&host.project, host.store.root())?;
         if chosen == Self::None {
-            tracing::warn!(
-                "tasks run with no isolation, since neither namespaces nor Landlock are in use here. \
-                 A task can read files that it did not declare, and then its result can go stale"
-            );
+            tracing::warn!("{NO_ISOLATION}");
         }
         Ok(chosen)
     }

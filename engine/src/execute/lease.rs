@@ -1,5 +1,6 @@
 //! Sharing out this machine's CPUs, memory and GPUs.
 
+use super::slurm::allocation;
 use crate::linux::machine;
 use crate::plan::Resources;
 use crate::{Error, Result};
@@ -28,8 +29,9 @@ pub(super) struct Leases {
 
 impl Leases {
     pub fn new(jobs: Option<u32>) -> Self {
-        let cpus = jobs.unwrap_or_else(machine::cpus);
-        let memory = machine::memory();
+        // Inside a Slurm job, only what it was granted.
+        let cpus = jobs.unwrap_or_else(|| machine::cpus().min(allocation::cpus().unwrap_or(u32::MAX)));
+        let memory = machine::memory().min(allocation::memory().unwrap_or(u64::MAX));
         Self { cpus, memory, gpus: LazyLock::new(machine::gpus), free_cpus: cpus, free_memory: memory }
     }
 

@@ -26,8 +26,8 @@ pub(crate) use isolation::Isolation;
 pub(crate) use lease::Lease;
 pub(crate) use local::Local;
 pub(crate) use result::{Performed, is_retracted, local_result, perform, stored_result};
-pub(crate) use slurm::Slurm;
 pub use slurm::{JOB_COMMAND, run_job};
+pub(crate) use slurm::{Slurm, queued_jobs};
 pub(crate) use temporary::replay_folder;
 pub(crate) use world::position;
 
@@ -40,6 +40,7 @@ use pipe_builtin::{Backend, Device};
 use pipe_store::{Ledger, Store};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 /// What all the tasks of one command share.
 pub(crate) struct Host {
@@ -142,8 +143,18 @@ pub(crate) enum Offer {
     Locked,
 }
 
-/// Where tasks run. An executor locks a job's key, retries it, and sees that its result is recorded.
-/// Every job that it takes ends once, whatever goes wrong with it.
+/// Where tasks run. Every executor keeps these promises, and `tests/executors.rs` holds each one to them.
+///
+/// - **Ending.** A job that is taken comes back from [`Executor::wait`] exactly once, whatever goes wrong with it.
+/// - **Locking.** A task runs only under its key's lock, and only if the key has no result once the lock is held.
+///   A result that another run recorded comes back with `ran` false.
+/// - **Retries.** A failed task is attempted `retries` more times, each with its whole `timeout` and with the same
+///   resume folder. `may_fail` applies to the last attempt alone. An interrupted task is not retried.
+/// - **Committing.** The process that ran a task records it, and holds the lock until the result is durable. A
+///   result that comes back can be read through the store at once; the caller's last commit makes it durable if it
+///   is not yet. An attempt that fails leaves no result.
+/// - **Cancelling.** After [`Executor::withdraw`], tasks that are running finish and are recorded. After an
+///   interrupt they are stopped, and record nothing.
 pub(crate) trait Executor {
     /// Refuses a task that could never run here.
     fn admit(&self, task: &Task) -> Result<()>;
@@ -156,4 +167,14 @@ pub(crate) trait Executor {
     /// Gives the jobs that have ended, after a short wait at most. Once a stop has been asked for,
     /// every job ends soon.
     fn wait(&mut self) -> Result<Vec<(TaskId, Result<Performed>)>>;
+
+    /// Whether a job that was taken may have a work folder by now.
+    fn has_begun(&self, _: TaskId) -> bool {
+        true
+    }
+
+    /// How often the work folders of its jobs may be read, to show their progress.
+    fn glance_interval(&self) -> Duration {
+        Duration::from_millis(100)
+    }
 }

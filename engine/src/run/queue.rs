@@ -12,7 +12,6 @@ use std::collections::BinaryHeap;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-const GLANCE: Duration = Duration::from_millis(100);
 /// How long a task runs before it is worth saying where to follow it.
 const LASTING: Duration = Duration::from_secs(2);
 
@@ -89,7 +88,7 @@ impl<'a> Queue<'a> {
 
     /// Starts what fits, waits a moment, and gives the jobs that ended.
     pub fn turn(&mut self) -> Result<Vec<Ended>> {
-        if self.glanced.elapsed() >= GLANCE {
+        if self.glanced.elapsed() >= self.executor.glance_interval() {
             self.glanced = Instant::now();
             self.glance();
             std::mem::take(&mut self.locked).into_iter().for_each(|rank| self.enqueue(rank));
@@ -134,9 +133,11 @@ impl<'a> Queue<'a> {
     }
 
     fn glance(&mut self) {
-        self.echoer.glance(self.running.keys().map(|number| &*self.jobs[number]));
+        let begun: Vec<_> =
+            self.running.iter_mut().filter(|(number, _)| self.executor.has_begun(**number)).collect();
+        self.echoer.glance(begun.iter().map(|(number, _)| &*self.jobs[*number]));
         // With thousands on a cluster, a look at each would be a load on its file system.
-        for (number, (since, told)) in self.running.iter_mut().take(64) {
+        for (number, (since, told)) in begun.into_iter().take(64) {
             let job = &self.jobs[number];
             let (task, folder) = (job.task.name.as_str(), self.store.work_folder(job.key));
             if !*told && since.elapsed() > LASTING && folder.exists() {

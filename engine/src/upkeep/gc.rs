@@ -129,7 +129,8 @@ impl Project {
         let live = live(&store, &policy)?;
         let mut folders = resumable::describe(&self.root, &store, &records, &store.resumable()?);
         folders.retain(|folder| {
-            !pins.contains(&folder.key) && !recent.contains(&folder.key) && reach.takes_folder(&store, folder)
+            let is_kept = [&pins, &recent, &live.resumed].iter().any(|keys| keys.contains(&folder.key));
+            !is_kept && reach.takes_folder(&store, folder)
         });
 
         let mut dropped = dead_objects(&store, &live)?;

@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::environment::PART;
-use crate::execute::is_retracted;
+use crate::execute::{is_retracted, queued_jobs};
 use crate::ledger::seen::{given, is_decision};
 use crate::seal::Archive;
 use foldhash::HashSet;
@@ -23,6 +23,8 @@ pub(super) struct Live {
     pub objects: HashSet<Node>,
     /// By their parts of keys.
     pub environments: HashSet<String>,
+    /// The keys whose resume folders queued Slurm jobs will start from.
+    pub resumed: HashSet<Key>,
     /// The receipts whose outputs nothing keeps for their sake.
     pub released: Vec<Released>,
 }
@@ -58,6 +60,13 @@ pub(super) fn live(store: &Arc<Store>, policy: &Policy) -> Result<Live> {
     let (mut known, mut results) = (HashSet::default(), HashSet::default());
     let held = store.holdouts()?.into_iter().flat_map(|(whole, rest)| [Some(whole), rest]).flatten();
     held.chain(store.noted_reads()?).try_for_each(|node| store.closure(&node, &mut known))?;
+    // A job outlives its driver, and holds no lock while it waits.
+    for job in queued_jobs(store)? {
+        let files = job.bound.files.iter().map(|(_, node)| node);
+        files.chain(&job.bound.inputs).try_for_each(|node| store.closure(node, &mut results))?;
+        live.environments.extend(job.bound.environment);
+        live.resumed.extend([job.key].into_iter().chain(job.resume_from));
+    }
     for (key, id) in store.receipts("")? {
         let receipt = store.receipt(key, id)?;
         if current.contains(&key) {

@@ -1,25 +1,28 @@
-//! A batch's folder under `slurm/` in the store, and the job that reads it on a node.
+//! A batch: the folder, under `slurm/` in the store, of the jobs that one call of `sbatch` submits.
 //!
-//! The driver writes `setting`, each job as `N.job`, and last `keys`, all before it submits. So a driver
-//! that starts later finds every job that could be queued. A job that fails leaves its reason in `N.failed`.
+//! The driver writes `setting`, `origin`, each job as `N.job`, and last `keys`, all before it submits. So a driver
+//! that starts later finds every job that could be queued. `sent` says that Slurm has accepted them. A job writes
+//! `reports/N.began`, and as its last act `reports/N`, so one listing of that folder shows what has happened.
 
-use crate::execute::{Host, Job, Lease, perform};
-use crate::linux::{interrupt, machine};
+use super::commands;
+use crate::bind::Bound;
+use crate::execute::Job;
+use crate::linux::machine;
 use crate::plan::Source;
-use crate::{Builtins, Cause, Error, Project, Result};
+use crate::{Cause, Error, Result};
+use foldhash::HashSet;
 use pipe_builtin::Backend;
-use pipe_store::{Access, AtPath, Key};
+use pipe_store::{AtPath, Key, Store};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-/// The hidden command of a Slurm job.
-pub const JOB_COMMAND: &str = "__job";
+const REPORTS: &str = "reports";
+const BEGAN: &str = ".began";
 
-/// What all the jobs of a run share.
+/// What all the jobs of a batch share.
 #[derive(Serialize, Deserialize)]
 pub struct Setting {
     pub project: PathBuf,
@@ -30,6 +33,75 @@ pub struct Setting {
     pub device: Option<Backend>,
     #[serde(default)]
     pub tested_backends: Vec<Backend>,
+    /// The commands of the probes that a node does not run again.
+    #[serde(default)]
+    pub unchecked_probes: Vec<String>,
+}
+
+/// Who submitted a batch, from where and to where. Nobody else can count on seeing its jobs in the queue.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub user: u32,
+    host: String,
+    configuration: Option<String>,
+    pub clusters: Option<String>,
+}
+
+impl Origin {
+    pub fn here(clusters: Option<String>) -> Self {
+        let configuration = std::env::var("SLURM_CONF").ok();
+        Self { user: commands::user(), host: machine::host(), configuration, clusters }
+    }
+}
+
+/// How a job says that it ended.
+#[derive(Serialize, Deserialize)]
+pub enum Report {
+    Ran,
+    /// Another run had recorded the result.
+    Reused,
+    Failed(Failure),
+    /// The task did not start, since the probe with this number gives something else on the node.
+    Differs(usize, Failure),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Failure {
+    cause: Cause,
+    message: String,
+    hint: String,
+}
+
+impl Failure {
+    pub fn of(error: &Error) -> Self {
+        let hint = miette::Diagnostic::help(error).map(|hint| hint.to_string()).unwrap_or_default();
+        Self { cause: error.cause(), message: error.to_string(), hint }
+    }
+
+    pub fn error(&self) -> Error {
+        Error::new(self.cause, &self.message).hint(&self.hint)
+    }
+}
+
+/// Which jobs have begun, and which have written their reports.
+#[derive(Default)]
+pub struct Progress {
+    pub began: HashSet<usize>,
+    pub ended: HashSet<usize>,
+}
+
+/// What a job that has yet to end will read from the store.
+#[derive(Deserialize)]
+pub(crate) struct Needs {
+    pub key: Key,
+    pub bound: Bound,
+    #[serde(default)]
+    pub resume_from: Option<Key>,
+}
+
+#[derive(Clone)]
+pub struct Batch {
+    pub folder: PathBuf,
 }
 
 fn write(path: &Path, value: &impl Serialize) -> Result<()> {
@@ -42,116 +114,142 @@ fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
     Ok(fs::read(path).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)).at("read", path)?)
 }
 
-/// Makes a batch's folder under `root`, and gives its name.
-pub fn create<'a>(root: &Path, setting: &Setting, jobs: impl Iterator<Item = &'a Job>) -> Result<String> {
-    fs::create_dir_all(root).at("create", root)?;
-    let folder =
-        tempfile::Builder::new().prefix("pipe-").rand_bytes(12).tempdir_in(root).at("write in", root)?.keep();
-    write(&folder.join("setting"), setting)?;
-    let keys = jobs
-        .enumerate()
-        .map(|(index, job)| write(&folder.join(format!("{index}.job")), job).map(|()| job.key));
-    write(&folder.join("keys"), &keys.collect::<Result<Vec<Key>>>()?)?;
-    Ok(folder.file_name().unwrap_or_default().to_string_lossy().into_owned())
+/// `None` where it is absent, or a crash left it unfinished.
+fn read_if_whole<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    Ok(fs::read(path).if_present("read", path)?.and_then(|bytes| serde_json::from_slice(&bytes).ok()))
 }
 
-/// Each batch under `root`, with its keys.
-pub fn existing(root: &Path) -> Vec<(String, Vec<Key>)> {
-    let folders = fs::read_dir(root).into_iter().flatten().flatten();
-    folders
-        .filter_map(|folder| {
-            Some((folder.file_name().into_string().ok()?, read(&folder.path().join("keys")).ok()?))
+fn root(store: &Store) -> PathBuf {
+    store.root().join("slurm")
+}
+
+impl Batch {
+    pub fn create<'a>(
+        store: &Store,
+        setting: &Setting,
+        origin: &Origin,
+        jobs: impl Iterator<Item = &'a Job>,
+    ) -> Result<Self> {
+        let root = root(store);
+        fs::create_dir_all(&root).at("create", &root)?;
+        let draft = tempfile::Builder::new().prefix("pipe-").rand_bytes(12).tempdir_in(&root);
+        let draft = draft.at("write in", &root)?;
+        let folder = draft.path();
+        fs::create_dir(folder.join(REPORTS)).at("write in", folder)?;
+        write(&folder.join("setting"), setting)?;
+        write(&folder.join("origin"), origin)?;
+        let mut keys = Vec::new();
+        for (index, job) in jobs.enumerate() {
+            write(&folder.join(format!("{index}.job")), job)?;
+            keys.push(job.key);
+        }
+        write(&folder.join("keys"), &keys)?;
+        Ok(Self { folder: draft.keep() })
+    }
+
+    pub fn all(store: &Store) -> Result<Vec<Self>> {
+        let root = root(store);
+        let entries = fs::read_dir(&root).if_present("read", &root)?.into_iter().flatten();
+        let folders = entries.map(|entry| entry.map(|entry| entry.path()));
+        let folders = folders.collect::<std::io::Result<Vec<_>>>().at("read", &root)?;
+        Ok(folders.into_iter().filter(|folder| folder.is_dir()).map(|folder| Self { folder }).collect())
+    }
+
+    /// Its jobs have this name too.
+    pub fn name(&self) -> &str {
+        self.folder.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    }
+
+    /// None, until the batch is whole.
+    pub fn keys(&self) -> Result<Vec<Key>> {
+        Ok(read_if_whole(&self.folder.join("keys"))?.unwrap_or_default())
+    }
+
+    pub fn setting(&self) -> Result<Setting> {
+        read(&self.folder.join("setting"))
+    }
+
+    pub fn job(&self, index: usize) -> Result<Job> {
+        read(&self.folder.join(format!("{index}.job")))
+    }
+
+    pub fn is_array(&self) -> bool {
+        self.folder.join("1.job").exists()
+    }
+
+    /// Of a batch from an earlier release, only the user is known.
+    pub fn origin(&self) -> Option<Origin> {
+        read(&self.folder.join("origin")).ok().or_else(|| {
+            let user = self.folder.metadata().ok()?.uid();
+            Some(Origin { user, host: String::new(), configuration: None, clusters: None })
         })
-        .collect()
-}
-
-pub fn script(folder: &Path) -> Result<Vec<u8>> {
-    let program = std::env::current_exe().at("find", Path::new("the pipe program"))?;
-    let words =
-        [program.as_os_str(), JOB_COMMAND.as_ref(), folder.as_os_str()].map(|word| word.as_encoded_bytes());
-    let command = shlex::bytes::try_join(words).map_err(|error| Error::usage(error.to_string()))?;
-    Ok([b"#!/bin/sh\nexec ", &command[..], b"\n"].concat())
-}
-
-#[derive(Serialize, Deserialize)]
-struct Failure {
-    cause: Cause,
-    message: String,
-    hint: String,
-}
-
-/// Why a job says that it failed.
-pub fn failure(folder: &Path, index: usize) -> Option<Error> {
-    let Failure { cause, message, hint } = read(&folder.join(format!("{index}.failed"))).ok()?;
-    Some(Error::new(cause, message).hint(hint))
-}
-
-/// What `pipe` and Slurm printed in a job. The task's own log is in its receipt.
-pub fn output(folder: &Path, index: usize) -> Option<String> {
-    fs::read_to_string(folder.join(format!("{index}.out"))).ok()
-}
-
-/// Runs one job of the batch in `folder`, and records its result.
-pub fn run_job(builtins: Builtins, folder: &Path) -> Result<()> {
-    let index = std::env::var("SLURM_ARRAY_TASK_ID")
-        .ok()
-        .filter(|_| folder.join("1.job").exists())
-        .unwrap_or("0".to_owned());
-    crate::catch_panic(|| work(builtins, folder, &index)).inspect_err(|error| {
-        let hint = miette::Diagnostic::help(error).map(|hint| hint.to_string()).unwrap_or_default();
-        let failure = Failure { cause: error.cause(), message: error.to_string(), hint };
-        let _ = write(&folder.join(format!("{index}.failed")), &failure);
-    })
-}
-
-fn work(builtins: Builtins, folder: &Path, index: &str) -> Result<()> {
-    let setting: Setting = read(&folder.join("setting"))?;
-    let mut job: Job = read(&folder.join(format!("{index}.job")))?;
-    // The driver retries, so that each attempt has the whole time limit, and may get another node.
-    let retries = std::mem::take(&mut Arc::make_mut(&mut job.task).retries);
-    let variable = |name| std::env::var(name).unwrap_or_default();
-    let cpus = ["SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE"]
-        .into_iter()
-        .find_map(|name| variable(name).parse().ok());
-    let granted = !["SLURM_JOB_GPUS", "SLURM_GPUS_ON_NODE"].into_iter().all(|name| variable(name).is_empty());
-    let visible = variable("CUDA_VISIBLE_DEVICES");
-    let gpus: Vec<String> = visible
-        .split_terminator(',')
-        .filter(|_| granted || job.task.resources.gpus > 0)
-        .map(str::to_owned)
-        .collect();
-    let device = match setting.device {
-        wanted if job.task.is_tensor() && (wanted.is_some() || !gpus.is_empty()) => wanted,
-        _ => Some(Backend::Cpu),
-    };
-    let lease = Lease { cpus: cpus.unwrap_or_else(machine::cpus), gpus, ..Lease::default() };
-
-    let project = Project {
-        root: setting.project,
-        store: setting.store,
-        builtins,
-        remote: None,
-        copy_meter: None,
-        tested_backends: setting.tested_backends,
-    };
-    let store = project.open(Access::Write)?;
-    let mut host = Host::new(&project, store.clone(), &setting.sources, device)?;
-    host.environments.folder = setting.environments;
-    host.driver_retries = retries > 0;
-    let began = Instant::now();
-    let pause = || std::thread::sleep(Duration::from_millis(200));
-    let lacks = |node| !store.has_whole(node).unwrap_or(true);
-    let lacks_environment = || job.environment.iter().any(|it| host.environments.find(it).is_none());
-    while (job.stored_inputs().chain(job.bound.files.iter().map(|(_, node)| node)).any(lacks)
-        || lacks_environment())
-        && began.elapsed() < super::LAG
-    {
-        pause();
     }
-    while !store.try_lock(job.key)? {
-        pause();
+
+    /// `origin` now names the cluster that took it. Without these notes, a batch is only kept for longer.
+    pub fn mark_sent(&self, origin: &Origin) {
+        if origin.clusters.is_some() {
+            let _ = write(&self.folder.join("origin"), origin);
+        }
+        let _ = fs::write(self.folder.join("sent"), "");
     }
-    interrupt::catch();
-    perform(&host, &job, &lease)?;
-    Ok(store.commit()?)
+
+    pub fn was_sent(&self) -> bool {
+        self.folder.join("sent").exists()
+    }
+
+    /// What is left is removed by a later run.
+    pub fn remove(&self) {
+        let _ = pipe_store::remove(&self.folder);
+    }
+
+    pub fn mark_begun(&self, index: usize) {
+        // A batch from an earlier release lacks the folder.
+        let _ = fs::create_dir(self.folder.join(REPORTS));
+        let _ = fs::write(self.folder.join(REPORTS).join(format!("{index}{BEGAN}")), "");
+    }
+
+    pub fn write_report(&self, index: usize, report: &Report) -> Result<()> {
+        // The driver reads the output next, perhaps on another machine.
+        let _ = fs::File::open(self.output_path(index)).and_then(|output| output.sync_all());
+        write(&self.folder.join(REPORTS).join(index.to_string()), report)
+    }
+
+    pub fn report(&self, index: usize) -> Option<Report> {
+        read(&self.folder.join(REPORTS).join(index.to_string())).ok()
+    }
+
+    /// `None` where the folder cannot be read, as when the run that made it has removed it.
+    pub fn progress(&self) -> Option<Progress> {
+        let mut progress = Progress::default();
+        for entry in fs::read_dir(self.folder.join(REPORTS)).ok()?.flatten() {
+            let name = entry.file_name();
+            let name = name.to_string_lossy();
+            match name.strip_suffix(BEGAN) {
+                Some(index) => progress.began.extend(index.parse::<usize>()),
+                None => progress.ended.extend(name.parse::<usize>()),
+            }
+        }
+        Some(progress)
+    }
+
+    fn output_path(&self, index: usize) -> PathBuf {
+        self.folder.join(format!("{index}.out"))
+    }
+
+    /// What `pipe` and Slurm printed in a job. The task's own log is in its receipt.
+    pub fn output(&self, index: usize) -> Option<String> {
+        fs::read(self.output_path(index)).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+    }
+}
+
+/// For `gc`: every job, of any user, that has not said that it ended. Slurm is not asked, since it may hide them.
+pub(crate) fn queued_jobs(store: &Store) -> Result<Vec<Needs>> {
+    let mut queued = Vec::new();
+    for batch in Batch::all(store)? {
+        let ended = batch.progress().unwrap_or_default().ended;
+        for index in (0..batch.keys()?.len()).filter(|index| !ended.contains(index)) {
+            queued.extend(read_if_whole::<Needs>(&batch.folder.join(format!("{index}.job")))?);
+        }
+    }
+    Ok(queued)
 }
