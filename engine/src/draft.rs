@@ -3,7 +3,7 @@
 use crate::{Error, Result};
 use pipe_store::AtPath;
 use std::fs;
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 use tempfile::NamedTempFile;
 
@@ -30,10 +30,21 @@ pub(crate) fn begin(path: &Path) -> Result<NamedTempFile> {
 
 pub(crate) fn publish(file: NamedTempFile, path: &Path, replace: bool) -> Result<()> {
     file.as_file().sync_all().at("write", path)?;
-    match if replace { file.persist(path) } else { file.persist_noclobber(path) } {
-        Err(failed) if failed.error.kind() == ErrorKind::AlreadyExists => Err(exists(path)),
-        other => Ok(other.map(drop).at("write", path)?),
+    match if replace { file.persist(path).map(drop).map_err(Into::into) } else { name_anew(file, path) } {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(exists(path)),
+        other => Ok(other.at("write", path)?),
     }
+}
+
+fn name_anew(file: NamedTempFile, path: &Path) -> io::Result<()> {
+    let Err(failed) = file.persist_noclobber(path) else { return Ok(()) };
+    // exFAT and many FUSE mounts have neither hard links nor a rename that refuses to replace. There an empty
+    // file holds the name for a moment.
+    fs::File::create_new(path)?;
+    failed.file.persist(path).map(drop).map_err(|failed| {
+        let _ = fs::remove_file(path);
+        failed.error
+    })
 }
 
 pub fn write_new(path: &Path, bytes: &[u8]) -> Result<()> {

@@ -1,20 +1,23 @@
 //! The stat cache. It only saves hashing, and can be deleted at any time.
 //!
 //! Its file is a header, a run of records (five little-endian words of [`Stat`], then a digest), and the
-//! hash of them all. A record needs no path: device and inode say which file it is.
+//! hash of them all. A record needs no path: device and inode say which file it is. Each machine gives a
+//! network file system a device number of its own, so there a hash of the path stands in for that.
 
+use crate::file_system::FileSystem;
 use crate::layout::{lock, with_parent};
 use crate::mapped::expose_writes;
-use crate::{Access, Digest, Store};
+use crate::{Access, Digest, Store, revalidate};
 use foldhash::HashMap;
 use std::fs::{self, File, Metadata};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
-/// All that `stat` shows of a change to a file. No program can put ctime back.
+/// All that `stat` shows of a change to a file. Where ctime is real, no program can put it back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Stat([u64; 5]);
 
@@ -33,12 +36,44 @@ impl Stat {
         SystemTime::UNIX_EPOCH + Duration::from_nanos((self.0[1] as i64).max(0) as u64)
     }
 
-    /// Whether a write after `now` is sure to show. One within the same tick of the file system's
+    /// Text that stays the same for as long as the file at `path` does. `None` where `stat` cannot tell that.
+    pub fn witness(path: &Path) -> io::Result<Option<String>> {
+        revalidate(path);
+        let identity = Identity::of(path, &fs::metadata(path)?);
+        Ok(identity.filter(Identity::is_settled).map(|identity| format!("{:?}", identity.stat.0)))
+    }
+}
+
+/// How far behind this machine's clock a file server's may be.
+const SKEW: Duration = Duration::from_secs(10);
+
+/// What the cache knows a file by.
+pub(crate) struct Identity {
+    stat: Stat,
+    skew: Duration,
+}
+
+impl Identity {
+    /// `None` where ctime means nothing. On a network, `metadata` must have come from the server.
+    pub fn of(path: &Path, metadata: &Metadata) -> Option<Self> {
+        let mut stat = Stat::of(metadata);
+        match FileSystem::of(path, metadata) {
+            FileSystem::Local => Some(Self { stat, skew: Duration::ZERO }),
+            FileSystem::Network => {
+                stat.0[4] =
+                    u64::from_le_bytes(Digest::of(path.as_os_str().as_encoded_bytes()).0.as_chunks().0[0]);
+                Some(Self { stat, skew: SKEW })
+            }
+            FileSystem::Other => None,
+        }
+    }
+
+    /// Whether a write from now on is sure to show. One within the same tick of the file system's
     /// clock would not, and a whole-second ctime marks a coarse clock.
-    fn is_settled(&self, now: SystemTime) -> bool {
-        let ctime = Duration::from_nanos(self.0[2]);
+    fn is_settled(&self) -> bool {
+        let ctime = Duration::from_nanos(self.stat.0[2]);
         let tick = Duration::from_millis(if ctime.subsec_nanos() == 0 { 2000 } else { 20 });
-        SystemTime::UNIX_EPOCH + ctime + tick < now
+        SystemTime::UNIX_EPOCH + ctime + tick + self.skew < SystemTime::now()
     }
 }
 
@@ -55,7 +90,7 @@ pub struct StatCache {
 }
 
 impl StatCache {
-    pub(crate) fn get(&self, stat: &Stat) -> Option<Digest> {
+    pub(crate) fn get(&self, Identity { stat, .. }: &Identity) -> Option<Digest> {
         let Some((digest, used)) = self.known.get(stat) else {
             return lock(&self.learned).get(stat).copied();
         };
@@ -63,14 +98,14 @@ impl StatCache {
         Some(*digest)
     }
 
-    /// Whether a digest that is read from now on will hold for as long as `stat` does.
-    pub(crate) fn may_learn(&self, file: &File, stat: &Stat) -> bool {
-        self.path.is_some() && stat.is_settled(SystemTime::now()) && expose_writes(file)
+    /// Whether a digest that is read from now on will hold for as long as `identity` does.
+    pub(crate) fn may_learn(&self, file: &File, identity: &Identity) -> bool {
+        self.path.is_some() && identity.is_settled() && expose_writes(file)
     }
 
     /// Notes a file that stayed still from [`StatCache::may_learn`] until it had been read.
-    pub(crate) fn learn(&self, stat: Stat, digest: Digest) {
-        lock(&self.learned).insert(stat, digest);
+    pub(crate) fn learn(&self, identity: &Identity, digest: Digest) {
+        lock(&self.learned).insert(identity.stat, digest);
     }
 }
 

@@ -4,7 +4,7 @@
 
 use crate::layout::with_parent;
 use crate::{AtPath, Key, Result, RunId, Store};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -43,7 +43,7 @@ impl Store {
 
     /// The run counts as going on for as long as this handle lives.
     pub fn begin_record(&self, id: RunId) -> Result<Growing> {
-        self.try_lock(Key(id.0))?;
+        self.take_lock(Key(id.0))?;
         let path = self.history_path(Kept { id, pulled: false });
         let file = with_parent(&path, || File::create_new(&path)).at("write", &path)?;
         Ok(Growing { file, path })
@@ -65,7 +65,7 @@ impl Store {
     /// Its whole lines. There are none if the first is not the one that names it.
     pub fn run_record(&self, kept: Kept) -> Result<Vec<u8>> {
         let path = self.history_path(kept);
-        let mut bytes = fs::read(&path).if_present("read", &path)?.unwrap_or_default();
+        let mut bytes = self.read_file(&path)?.unwrap_or_default();
         let whole = bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
         bytes.truncate(if RunId::of_record(&bytes) == kept.id { whole } else { 0 });
         Ok(bytes)

@@ -49,7 +49,7 @@ impl Store {
 
     pub fn is_withheld(&self, node: &Node) -> bool {
         let name = node.digest.hex();
-        self.path(&["withheld", &name]).exists()
+        self.exists(&self.path(&["withheld", &name]))
             || self.link.as_ref().is_some_and(|link| link.lists("withheld", &name))
     }
 }

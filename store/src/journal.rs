@@ -6,7 +6,7 @@
 use crate::layout::with_parent;
 use crate::records::encode;
 use crate::runs::project_id;
-use crate::{AtPath, Key, Node, PipelineId, Result, Store};
+use crate::{AtPath, Key, Node, PipelineId, Result, Store, share};
 use foldhash::HashSet;
 use serde::de::DeserializeOwned;
 use std::fs::{self, File};
@@ -51,9 +51,9 @@ impl Journal {
     pub fn finished(&self, keys: &[Key]) -> Result<()> {
         let lines: Vec<u8> = keys.iter().flat_map(encode).collect();
         let open = || File::options().create(true).append(true).open(&self.finished);
-        with_parent(&self.finished, open)
-            .and_then(|mut file| file.write_all(&lines))
-            .at("write", &self.finished)
+        let mut file = with_parent(&self.finished, open).at("write", &self.finished)?;
+        share(&self.finished);
+        file.write_all(&lines).at("write", &self.finished)
     }
 
     /// Every task that was noted must have a durable receipt.
@@ -101,7 +101,7 @@ impl Store {
     }
 }
 
-fn read_lines<T: DeserializeOwned>(paths: impl Iterator<Item = PathBuf>) -> Result<Vec<T>> {
+pub(crate) fn read_lines<T: DeserializeOwned>(paths: impl Iterator<Item = PathBuf>) -> Result<Vec<T>> {
     let mut values = Vec::new();
     for path in paths {
         let bytes = fs::read(&path).if_present("read", &path)?.unwrap_or_default();

@@ -1,8 +1,11 @@
 //! Opening a store, and where things lie in it.
 
 use crate::commit::Pending;
+use crate::file_system::FileSystem;
+use crate::loans::Loans;
 use crate::locks::Locks;
-use crate::{AtPath, Digest, Error, Key, Node, Result, Tree, remove, temporary_file, temporary_folder};
+use crate::{AtPath, Digest, Error, Key, Node, Result, Tree};
+use crate::{clear, create_shared, remove, revalidate, share, temporary_file, temporary_folder};
 use foldhash::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -11,7 +14,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 const FORMAT: u32 = 1;
 
@@ -32,6 +35,9 @@ pub struct Store {
     /// `root`, opened, where it exists and can be listed.
     folder: Option<File>,
     pub(crate) access: Access,
+    pub(crate) file_system: FileSystem,
+    /// What the file system lacks, once that has been tried.
+    pub(crate) lack: OnceLock<Option<&'static str>>,
     /// A store to read where this one lacks an object.
     pub(crate) base: Option<Arc<Store>>,
     /// A remote to read where this store lacks anything.
@@ -44,6 +50,7 @@ pub struct Store {
     pub(crate) trees: Mutex<HashMap<Digest, Arc<Tree>>>,
     /// Files that this process has hashed.
     pub(crate) hashed: Mutex<HashSet<Node>>,
+    pub(crate) loans: Mutex<Option<Loans>>,
     tmp: Mutex<Option<PathBuf>>,
     names: AtomicU64,
 }
@@ -51,6 +58,7 @@ pub struct Store {
 impl Store {
     pub fn open(root: &Path, access: Access) -> Result<Self> {
         let marker = root.join("format");
+        revalidate(&marker);
         let mut format = fs::read_to_string(&marker).if_present("read", &marker)?;
         if format.is_none() && access == Access::Write {
             create(root)?;
@@ -72,6 +80,8 @@ impl Store {
             locks: if exists { Locks::join(&root.join("lock"), access)? } else { None },
             access: if exists { access } else { Access::Read },
             folder: File::open(&root).ok(),
+            file_system: FileSystem::at(&root),
+            lack: OnceLock::new(),
             root,
             base: None,
             link: None,
@@ -79,6 +89,7 @@ impl Store {
             committing: Mutex::default(),
             trees: Mutex::default(),
             hashed: Mutex::default(),
+            loans: Mutex::default(),
             tmp: Mutex::default(),
             names: AtomicU64::new(0),
         })
@@ -124,7 +135,7 @@ impl Store {
         if !work.exists() {
             return failed;
         }
-        if remove(&failed).is_err() || with_parent(&failed, || fs::rename(&work, &failed)).is_err() {
+        if clear(&failed).is_err() || with_parent(&failed, || fs::rename(&work, &failed)).is_err() {
             return work;
         }
         let _ = fs::rename(work.with_extension("log"), failed.with_extension("log"));
@@ -137,8 +148,9 @@ impl Store {
         let folder = match &*tmp {
             Some(folder) => folder,
             None => {
+                self.check_file_system()?;
                 let parent = self.root.join("tmp");
-                let make = || temporary_folder(&parent, "run");
+                let make = || temporary_folder(&parent, "run").inspect(|folder| share(folder.path()));
                 tmp.insert(with_parent(&parent.join("run"), make).at("write in", &parent)?.keep())
             }
         };
@@ -171,7 +183,9 @@ impl Store {
     pub(crate) fn names(&self, steps: &[&str]) -> Result<Vec<String>> {
         let folder = self.path(steps);
         let mut names = Vec::new();
-        for entry in fs::read_dir(&folder).if_present("list", &folder)?.into_iter().flatten() {
+        for entry in
+            self.look(&folder, || fs::read_dir(&folder)).if_present("list", &folder)?.into_iter().flatten()
+        {
             names.extend(entry.at("list", &folder)?.file_name().into_string());
         }
         names.extend(
@@ -185,6 +199,10 @@ impl Store {
 
 impl Drop for Store {
     fn drop(&mut self) {
+        if self.access == Access::Write {
+            // The next command tries again.
+            let _ = self.end_loans();
+        }
         if let Some(folder) = lock(&self.tmp).take() {
             // What stays behind is `gc`'s to drop.
             let _ = remove(&folder);
@@ -209,7 +227,7 @@ impl Store {
 }
 
 fn create(root: &Path) -> Result<()> {
-    fs::create_dir_all(root).at("create", root)?;
+    create_shared(root).at("create", root)?;
     Store::check_place(root)?;
     if root.join("format").exists() {
         return Ok(());
@@ -232,7 +250,7 @@ fn create(root: &Path) -> Result<()> {
 pub(crate) fn with_parent<T>(path: &Path, make: impl Fn() -> std::io::Result<T>) -> std::io::Result<T> {
     match (make(), path.parent()) {
         (Err(e), Some(parent)) if e.kind() == std::io::ErrorKind::NotFound => {
-            fs::create_dir_all(parent)?;
+            create_shared(parent)?;
             make()
         }
         (other, _) => other,

@@ -164,7 +164,7 @@ impl Store {
 
     /// A damaged entry stays where it is, since one that was set aside would count no more.
     pub fn ledger(&self) -> Result<Ledger> {
-        let read = |path: &Path| match fs::read(path).if_present("read", path)? {
+        let read = |path: &Path| match self.read_file(path)? {
             Some(bytes) => Line::from_bytes(&bytes, path),
             None => Err(Error::damaged(path, "this ledger entry is missing")),
         };
@@ -197,7 +197,7 @@ impl Store {
     /// The head now. Of the entries, it reads only the last, and that only if `known` lacks it.
     pub fn ledger_head(&self, known: &Ledger) -> Result<Option<Digest>> {
         let Some(last) =
-            (known.own + 1..).map(|number| self.entry_path(number)).take_while(|p| p.exists()).last()
+            (known.own + 1..).map(|number| self.entry_path(number)).take_while(|p| self.exists(p)).last()
         else {
             return Ok(known.head());
         };

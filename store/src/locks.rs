@@ -3,7 +3,8 @@
 //! Every handle shares byte 0, which `gc` takes alone. A key has a byte of its own. The locks
 //! belong to the open file, so a child that inherits it holds them until its task is dead.
 
-use crate::{Access, AtPath, Key, Result, Store};
+use crate::requirements::{is_unsupported, unfit};
+use crate::{Access, AtPath, Error, Key, Result, Store, share};
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
@@ -20,10 +21,28 @@ impl Locks {
     pub(crate) fn join(path: &Path, access: Access) -> Result<Option<Self>> {
         let write = access == Access::Write;
         let opened = File::options().read(true).write(write).create(write).truncate(false).open(path);
+        let root = path.parent().unwrap_or(path);
+        let opened = opened.map_err(|error| match error.kind() {
+            io::ErrorKind::PermissionDenied => {
+                let fix = "have its owner share the store with your group, as docs/store.md shows, \
+                           or name another with `--store` or PIPE_STORE";
+                io::Error::new(error.kind(), format!("{error}; {fix}"))
+            }
+            _ => error,
+        });
         let Some(file) = opened.if_present("open", path)? else { return Ok(None) };
         let locks = Self { file, path: path.to_owned() };
-        locks.wait(libc::F_RDLCK, "waiting for `pipe gc` to finish")?;
-        Ok(Some(locks))
+        if write {
+            share(path);
+        }
+        match locks.wait(libc::F_RDLCK, "waiting for `pipe gc` to finish") {
+            // Nothing can change such a store, so it is safe to read.
+            Err(Error::Io { cause, .. }) if is_unsupported(&cause) && !write => Ok(None),
+            Err(Error::Io { cause, .. }) if is_unsupported(&cause) => {
+                Err(unfit(root, "file locks (on Lustre, the mount option `flock`; on NFS, a lock service)"))
+            }
+            other => other.map(|()| Some(locks)),
+        }
     }
 
     fn wait(&self, kind: i32, message: &str) -> Result<()> {
@@ -60,8 +79,18 @@ fn byte(key: Key) -> i64 {
 
 impl Store {
     /// Takes a key's lock, unless another handle has it. [`Store::unlock`] frees it, and so does the
-    /// commit of its result.
+    /// commit of its result. Whoever takes it sees all that its last holder did, on any machine.
     pub fn try_lock(&self, key: Key) -> Result<bool> {
+        self.check_file_system()?;
+        let is_taken = self.take_lock(key)?;
+        if is_taken {
+            let folders = [self.work_folder(key), self.failed_folder(key), self.resume_folder(key)];
+            folders.iter().chain([&self.result_path(key)]).for_each(|path| self.revalidate(path));
+        }
+        Ok(is_taken)
+    }
+
+    pub(crate) fn take_lock(&self, key: Key) -> Result<bool> {
         self.locks.as_ref().map_or(Ok(true), |locks| locks.set(libc::F_WRLCK, byte(key)))
     }
 

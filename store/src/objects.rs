@@ -1,5 +1,6 @@
 //! Finding stored files, and making sure that they are sound.
 
+use crate::dates::{bears_earlier_stamp, has_object_time, present};
 use crate::layout::{lock, with_parent};
 use crate::{Access, AtPath, Digest, Error, Kind, Node, Result, Store, hash_file};
 use rustix::fs::{AtFlags, Stat};
@@ -7,45 +8,24 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
-
-/// The mtime of every stored file, in seconds since 1970. So one `stat` shows a write, even by root, and
-/// no input looks older than another. Zip and every file system can hold it.
-pub const STORED_TIME: u32 = 1_000_000_000;
-
-pub(crate) fn stored_time() -> SystemTime {
-    SystemTime::UNIX_EPOCH + Duration::from_secs(STORED_TIME.into())
-}
-
-/// The mtime of a receipt, and of a file that an earlier release stored: an even second from 2001 to 2018.
-pub(crate) fn stamp(digest: Digest) -> SystemTime {
-    let [a, b, c, d, ..] = digest.0;
-    SystemTime::UNIX_EPOCH
-        + Duration::from_secs(1_000_000_000 + 2 * u64::from(u32::from_le_bytes([a, b, c, d]) >> 4))
-}
 
 pub(crate) fn mode(node: &Node) -> u32 {
     if node.kind == Kind::Executable { 0o555 } else { 0o444 }
 }
 
-pub(crate) fn bears_stamp(digest: Digest, stat: &Stat) -> bool {
-    let modified = Duration::new(stat.st_mtime as u64, stat.st_mtime_nsec as u32);
-    SystemTime::UNIX_EPOCH.checked_add(modified) == Some(stamp(digest))
-}
-
-fn has_stored_time(stat: &Stat) -> bool {
-    stat.st_mtime == i64::from(STORED_TIME) && stat.st_mtime_nsec == 0
-}
-
 fn looks_untouched(node: &Node, stat: &Stat) -> bool {
     stat.st_size as u64 == node.size
         && stat.st_mode & 0o777 == mode(node)
-        && (has_stored_time(stat) || bears_stamp(node.digest, stat))
+        && (has_object_time(stat) || bears_earlier_stamp(node.digest, stat))
+}
+
+pub(crate) fn make_read_only(node: &Node, file: &File) -> io::Result<()> {
+    file.set_permissions(Permissions::from_mode(mode(node)))
 }
 
 pub(crate) fn protect(node: &Node, file: &File) -> io::Result<()> {
-    file.set_permissions(Permissions::from_mode(mode(node)))?;
-    file.set_modified(stored_time())
+    make_read_only(node, file)?;
+    file.set_modified(present())
 }
 
 impl Store {
@@ -61,15 +41,27 @@ impl Store {
 
     /// Applies `action` to the object's file, committed or not. `None` where there is none.
     pub(crate) fn reach<T>(&self, node: &Node, action: &dyn Fn(&Path) -> io::Result<T>) -> Result<Option<T>> {
-        // A commit may move it at any moment, but only from the first place to the second.
-        let pending = lock(&self.pending).objects.get(node).cloned();
-        for path in pending.into_iter().chain([self.object_path(node)]) {
-            if let Some(found) = action(&path).if_present("read", &path)? {
-                return Ok(Some(found));
-            }
+        if let Some(found) = self.reach_own(node, action)? {
+            return Ok(Some(found));
         }
         let cache = self.link.as_ref().and_then(|link| link.cache.as_ref()).map(|(cache, _)| &**cache);
         self.base.as_deref().or(cache).map_or(Ok(None), |other| other.reach(node, action))
+    }
+
+    /// As [`Store::reach`], with no look at any other store.
+    pub(crate) fn reach_own<T>(
+        &self,
+        node: &Node,
+        action: &dyn Fn(&Path) -> io::Result<T>,
+    ) -> Result<Option<T>> {
+        // A commit may move it at any moment, but only from the first place to the second.
+        let pending = lock(&self.pending).objects.get(node).cloned();
+        for path in pending.into_iter().chain([self.object_path(node)]) {
+            if let Some(found) = self.look(&path, || action(&path)).if_present("read", &path)? {
+                return Ok(Some(found));
+            }
+        }
+        Ok(None)
     }
 
     /// Whether this one object is here. It is hashed only if it shows signs of a write.
@@ -100,10 +92,12 @@ impl Store {
         } else if stat.st_size as u64 != node.size {
             return Err(Error::damaged(path, "a record gives it another size"));
         }
-        let outdated = self.base.is_none() && !has_stored_time(&stat);
+        let outdated = self.base.is_none() && !has_object_time(&stat);
         if self.access != Access::Read && (outdated || !looks_untouched(node, &stat)) {
             // A copy of the store loses its times. Only the owner can mend that; others hash again.
-            let _ = protect(node, &file);
+            // It may have been lent while it was read, and must then keep its time.
+            let is_dated = rustix::fs::fstat(&file).is_ok_and(|now| has_object_time(&now));
+            let _ = if is_dated { make_read_only(node, &file) } else { protect(node, &file) };
         }
         lock(&self.hashed).insert(*node);
         Ok(())

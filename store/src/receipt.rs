@@ -1,14 +1,14 @@
 //! Receipts, and which of them is a key's result.
 
 use crate::commit::Recorded;
+use crate::dates::{bears_stamp, stamp};
 use crate::layout::lock;
-use crate::objects::{bears_stamp, stamp};
 use crate::{AtPath, Digest, Error, Key, Node, Part, ReceiptId, Result, Shortcut, Store};
 use indexmap::IndexMap;
 use memchr::memmem::Finder;
 use rustix::fs::{AtFlags, Mode, OFlags};
 use serde::{Deserialize, Serialize};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{Read, Write};
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -178,7 +178,8 @@ impl Store {
     pub fn outcome(&self, key: Key) -> Result<Option<Outcome>> {
         let path = self.result_path(key);
         let (folder, way) = self.near(&path);
-        let opened = rustix::fs::openat(folder, way, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
+        let opened = self
+            .look(&path, || rustix::fs::openat(folder, way, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()));
         let Some(mut file) = opened.if_present("read", &path)?.map(File::from) else { return Ok(None) };
         let stat = rustix::fs::fstat(&file).at("read", &path)?;
         let mut bytes = vec![0; stat.st_size as usize];
@@ -202,13 +203,14 @@ impl Store {
     pub fn has_receipt(&self, key: Key, id: ReceiptId) -> bool {
         let path = self.receipt_path(key, id);
         let (folder, way) = self.near(&path);
-        rustix::fs::accessat(folder, way, rustix::fs::Access::EXISTS, AtFlags::empty()).is_ok()
+        self.look(&path, || rustix::fs::accessat(folder, way, rustix::fs::Access::EXISTS, AtFlags::empty()))
+            .is_ok()
     }
 
     /// A receipt's bytes, checked against its id.
     pub fn receipt_bytes(&self, key: Key, id: ReceiptId) -> Result<Vec<u8>> {
         let path = self.receipt_path(key, id);
-        match fs::read(&path).if_present("read", &path)? {
+        match self.read_file(&path)? {
             Some(bytes) if ReceiptId::of(&bytes) == id => Ok(bytes),
             Some(_) => Err(self.set_aside(&path, "its bytes do not match its name")),
             None => {

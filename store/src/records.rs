@@ -1,8 +1,7 @@
 //! Small write-once records, each named by its hash: seals, signatures, and what was downloaded.
 
-use crate::{AtPath, Digest, Error, Node, Result, SealId, Store};
+use crate::{Digest, Error, Node, Result, SealId, Store};
 use serde::Serialize;
-use std::fs;
 use std::path::PathBuf;
 
 /// One line of JSON.
@@ -16,7 +15,7 @@ impl Store {
     /// Writes `folder/PREFIXHASH`, after all that is pending.
     pub(crate) fn put_record(&self, folder: &str, prefix: &str, bytes: &[u8]) -> Result<()> {
         let path = self.path(&[folder, &format!("{prefix}{}", Digest::of(bytes).hex())]);
-        if fs::read(&path).if_present("read", &path)?.is_none_or(|held| held != bytes) {
+        if self.read_file(&path)?.is_none_or(|held| held != bytes) {
             self.publish(&path, bytes, true)?;
         }
         Ok(())
@@ -25,7 +24,7 @@ impl Store {
     /// The bytes of `folder/name`, whose name ends in their hash.
     pub(crate) fn record_bytes(&self, folder: &str, name: &str) -> Result<Vec<u8>> {
         let path = self.path(&[folder, name]);
-        let bytes = match (fs::read(&path).if_present("read", &path)?, &self.link) {
+        let bytes = match (self.read_file(&path)?, &self.link) {
             (None, Some(link)) => link.record(folder, name)?,
             (here, _) => here,
         };
@@ -60,7 +59,8 @@ impl Store {
 
     /// Here or on the remote.
     pub fn has_seal(&self, id: SealId) -> bool {
-        self.seal_path(id).exists() || self.link.as_ref().is_some_and(|link| link.lists("seals", &id.hex()))
+        self.exists(&self.seal_path(id))
+            || self.link.as_ref().is_some_and(|link| link.lists("seals", &id.hex()))
     }
 
     pub fn seals(&self) -> Result<Vec<SealId>> {
@@ -77,7 +77,7 @@ impl Store {
     }
 
     pub fn is_forgotten(&self, id: SealId) -> bool {
-        self.path(&["forgotten", &id.hex()]).exists()
+        self.exists(&self.path(&["forgotten", &id.hex()]))
     }
 
     /// Gives the signature's path.

@@ -5,8 +5,11 @@
 
 use crate::layout::with_parent;
 use crate::records::encode;
-use crate::{AtPath, Error, Key, Result, Shortcut, Store, remove};
+use crate::sharing::{is_denied, move_aside};
+use crate::{AtPath, Error, Key, Result, Shortcut, Store, clear, remove, share};
+use rustix::fs::Access;
 use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
@@ -22,7 +25,10 @@ impl Store {
     /// Whether an attempt left anything in the key's resume folder.
     pub fn can_resume(&self, key: Key) -> Result<bool> {
         let folder = self.resume_folder(key);
-        Ok(fs::read_dir(&folder).if_present("list", &folder)?.is_some_and(|mut all| all.next().is_some()))
+        Ok(self
+            .look(&folder, || fs::read_dir(&folder))
+            .if_present("list", &folder)?
+            .is_some_and(|mut all| all.next().is_some()))
     }
 
     /// Each key whose resume folder holds anything.
@@ -34,7 +40,7 @@ impl Store {
 
     fn resume_origins(&self, key: Key) -> Result<Vec<Shortcut>> {
         let note = self.origin_note(key);
-        let Some(bytes) = fs::read(&note).if_present("read", &note)? else { return Ok(Vec::new()) };
+        let Some(bytes) = self.read_file(&note)? else { return Ok(Vec::new()) };
         // It is not set aside, since the folder would then pass for the key's own.
         serde_json::from_slice(&bytes)
             .map_err(|_| Error::damaged(note, "it cannot be read; remove it and the folder beside it"))
@@ -62,13 +68,33 @@ impl Store {
         copy_folder(&self.resume_folder(from), &copy)?;
         let aside = self.can_resume(key)?.then(|| self.failed_folder(key).with_extension("resume"));
         if let Some(aside) = &aside {
-            remove(aside)?;
+            clear(aside)?;
             with_parent(aside, || fs::rename(&folder, aside)).at("move", &folder)?;
         }
-        remove(&folder)?;
+        clear(&folder)?;
         self.publish(&self.origin_note(key), &encode(&origins), true)?;
         fs::rename(&copy, &folder).at("write", &folder)?;
+        share(&folder);
         Ok(aside)
+    }
+
+    /// Lets this user go on from a resume folder that another left, in a copy. Gives the place to which the
+    /// other's was moved if it cannot be read, so that the task starts over. The caller holds the key's lock.
+    pub fn take_over_resume_folder(&self, key: Key) -> Result<Option<PathBuf>> {
+        let folder = self.resume_folder(key);
+        if !WalkDir::new(&folder).into_iter().flatten().any(|entry| is_closed(&entry)) {
+            return Ok(None);
+        }
+        let copy = self.temporary()?;
+        match copy_folder(&folder, &copy) {
+            Err(error) if is_denied(&error) => return move_aside(&folder).map(Some),
+            other => other?,
+        }
+        // The copy is not durable, so the original stays until `gc`.
+        move_aside(&folder)?;
+        fs::rename(&copy, &folder).at("write", &folder)?;
+        share(&folder);
+        Ok(None)
     }
 
     /// A copy of the key's resume folder, which is removed with this handle.
@@ -82,9 +108,16 @@ impl Store {
 
     /// The note goes last, so that nothing of the folder outlives it.
     pub fn discard_resume_folder(&self, key: Key) -> Result<()> {
-        remove(&self.resume_folder(key))?;
+        clear(&self.resume_folder(key))?;
         remove(&self.origin_note(key))
     }
+}
+
+/// Whether it is another user's, and not for this one to read and write.
+fn is_closed(entry: &walkdir::DirEntry) -> bool {
+    !entry.path_is_symlink()
+        && entry.metadata().is_ok_and(|metadata| metadata.uid() != rustix::process::geteuid().as_raw())
+        && rustix::fs::access(entry.path(), Access::READ_OK | Access::WRITE_OK).is_err()
 }
 
 /// Files keep their times, by which a script may choose its latest checkpoint.

@@ -2,7 +2,7 @@
 
 use crate::journal::UNFINISHED;
 use crate::records::encode;
-use crate::{AtPath, Digest, Error, Key, Node, Result, SealId, Store, remove};
+use crate::{Digest, Error, Key, Node, Result, SealId, Store, remove};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::fs;
@@ -112,13 +112,14 @@ impl Store {
     }
 
     pub(crate) fn parse<T: DeserializeOwned>(&self, path: &Path) -> Result<Option<T>> {
-        let Some(bytes) = fs::read(path).if_present("read", path)? else { return Ok(None) };
+        let Some(bytes) = self.read_file(path)? else { return Ok(None) };
         serde_json::from_slice(&bytes)
             .map_err(|_| -> Error { self.set_aside(path, "it is not the record of a run") })
     }
 
     pub(crate) fn replace(&self, path: &Path, bytes: &[u8]) -> Result<()> {
-        if fs::read(path).if_present("read", path)?.is_none_or(|held| held != bytes) {
+        self.revalidate(path);
+        if self.read_file(path)?.is_none_or(|held| held != bytes) {
             self.publish(path, bytes, true)?;
         }
         Ok(())

@@ -1,10 +1,13 @@
 //! Naming a file or folder on disk by its content.
 
+use crate::cache::Identity;
+use crate::file_system::{FileSystem, fetch_attributes};
 use crate::forest::{DEPTH, join};
 use crate::tree::climb;
-use crate::{AtPath, Entry, Error, Kind, Node, Result, Stat, StatCache, Store, Tree, hash_file};
+use crate::{AtPath, Entry, Error, Kind, Node, Result, Stat, StatCache, Store, Tree, hash_file, revalidate};
 use rayon::prelude::*;
 use std::fs::{self, DirEntry, File, Metadata};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -56,7 +59,7 @@ impl Store {
     pub fn scan(&self, root: &Path, guide: &dyn Guide, cache: &StatCache) -> Result<Scanned> {
         let scan = Scan { store: self, guide, cache };
         let mut files = Vec::new();
-        let metadata = fs::symlink_metadata(root).at("read", root)?;
+        let metadata = current(root).at("read", root)?;
         let node = match scan.entry(root.to_owned(), &metadata, "", Position::default(), &mut files)? {
             Some(Entry::Node(node)) => node,
             _ => self.plant(Tree::default()),
@@ -110,18 +113,22 @@ impl Scan<'_> {
 
     fn file(&self, path: PathBuf, metadata: &Metadata, position: Position) -> Result<Found> {
         let stat = Stat::of(metadata);
-        let digest = match self.cache.get(&stat) {
+        let identity = Identity::of(&path, metadata);
+        let digest = match identity.as_ref().and_then(|identity| self.cache.get(identity)) {
             Some(digest) => digest,
             None => {
                 let file = File::open(&path).at("read", &path)?;
-                let may_learn = self.cache.may_learn(&file, &stat);
+                let learnable = identity.filter(|identity| self.cache.may_learn(&file, identity));
                 let digest = hash_file(&file, metadata.len());
+                if FileSystem::of(&path, metadata) != FileSystem::Local {
+                    fetch_attributes(&path);
+                }
                 if Stat::of(&file.metadata().at("read", &path)?) != stat {
                     return Err(changed(path));
                 }
                 let digest = digest.at("read", &path)?;
-                if may_learn {
-                    self.cache.learn(stat, digest);
+                if let Some(identity) = learnable {
+                    self.cache.learn(&identity, digest);
                 }
                 digest
             }
@@ -148,7 +155,7 @@ impl Scan<'_> {
         if std::iter::successors(position.followed, |link| link.earlier).any(|link| link.target == target) {
             return Err(Error::unusable(path, "links lead round in a loop here; remove one"));
         }
-        let metadata = fs::symlink_metadata(&target).at("read", &target)?;
+        let metadata = current(&target).at("read", &target)?;
         let followed = Followed { target: target.clone(), earlier: position.followed };
         self.entry(
             target,
@@ -211,9 +218,27 @@ impl Scan<'_> {
         let Ok(name) = name.into_string() else {
             return Err(Error::unusable(path, "its name is not UTF-8, so it cannot be stored; rename it"));
         };
-        let metadata = entry.metadata().at("read", &path)?;
+        // Its folder's attributes were fetched when that was reached, so only its own can be out of date.
+        let metadata = entry.metadata().and_then(|cached| refreshed(&path, cached, fetch_attributes));
+        let metadata = metadata.at("read", &path)?;
         Ok(self.entry(path, &metadata, &relative, position, files)?.map(|entry| (name, entry)))
     }
+}
+
+/// What is at `path` now, even if another machine has just changed it.
+fn current(path: &Path) -> io::Result<Metadata> {
+    refreshed(path, fs::symlink_metadata(path)?, |path| {
+        revalidate(path);
+    })
+}
+
+/// On a local disk this is `cached`, at no cost.
+fn refreshed(path: &Path, cached: Metadata, fetch: fn(&Path)) -> io::Result<Metadata> {
+    if FileSystem::of(path, &cached) == FileSystem::Local {
+        return Ok(cached);
+    }
+    fetch(path);
+    fs::symlink_metadata(path)
 }
 
 pub(crate) fn changed(path: PathBuf) -> Error {

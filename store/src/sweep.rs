@@ -1,10 +1,13 @@
 //! Passes over every object: hashing them all, and dropping the unwanted.
 
+use crate::sharing::{LEFTOVER, is_denied};
 use crate::{AtPath, Digest, Error, Kind, Node, Result, Store, remove};
 use foldhash::HashSet;
 use rayon::prelude::*;
 use serde::Serialize;
 use std::fs;
+
+const WORK: [&str; 3] = ["tmp", "work", "failed"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Tally {
@@ -47,21 +50,52 @@ impl Store {
         let name = |node: &Node| (node.digest, node.kind == Kind::Executable);
         let live: HashSet<_> = live.iter().map(name).collect();
         let mut tally = Tally::default();
-        for node in self.objects()?.iter().filter(|node| !live.contains(&name(node))) {
+        let (kept, dead): (Vec<_>, Vec<_>) =
+            self.objects()?.into_iter().partition(|node| live.contains(&name(node)));
+        for node in &dead {
             tally.add(node.size);
             if !dry_run {
                 remove(&self.object_path(node))?;
             }
         }
-        for folder in ["tmp", "work", "failed"] {
+        for folder in WORK {
             let path = self.root.join(folder);
             let files =
                 walkdir::WalkDir::new(&path).into_iter().flatten().filter(|e| e.file_type().is_file());
             files.filter_map(|entry| entry.metadata().ok()).for_each(|metadata| tally.add(metadata.len()));
-            if !dry_run {
-                remove(&path)?;
-            }
+        }
+        if !dry_run {
+            self.drop_leftovers()?;
+            self.correct_dates(kept.iter())?;
         }
         Ok(tally)
+    }
+
+    /// Drops what dead runs left, but for what only another user can.
+    fn drop_leftovers(&self) -> Result<()> {
+        let mut paths = Vec::new();
+        for folder in WORK {
+            paths.extend(self.names(&[folder])?.iter().map(|name| self.path(&[folder, name])));
+        }
+        for folder in ["resume", "cache", "cache/environments"] {
+            let names = self.names(&[folder])?.into_iter().filter(|name| name.starts_with(LEFTOVER));
+            paths.extend(names.map(|name| self.path(&[folder, &name])));
+        }
+        for path in paths {
+            match remove(&path) {
+                Err(error) if is_denied(&error) => {
+                    tracing::warn!(
+                        "{} is another user's, and stays until they run `pipe gc`",
+                        path.display()
+                    );
+                }
+                other => other?,
+            }
+        }
+        for folder in WORK {
+            // It goes only if it is empty.
+            let _ = fs::remove_dir(self.path(&[folder]));
+        }
+        Ok(())
     }
 }

@@ -37,6 +37,9 @@ pub(super) fn read(
     };
     let mut ahead = Vec::new();
     for pattern in patterns.iter().filter(|pattern| !pattern.starts_with('!')) {
+        if guard.is_on_network {
+            pipe_store::revalidate(&normalise(&folder.join(pattern)));
+        }
         ahead.extend(find(folder, pattern, &left_out)?);
     }
     let mut paths = BTreeSet::new();

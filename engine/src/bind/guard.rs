@@ -16,6 +16,8 @@ pub(super) struct Guard {
     held: BTreeMap<PathBuf, String>,
     /// The last step of each.
     names: HashSet<OsString>,
+    /// Whether other machines can change the project.
+    pub is_on_network: bool,
 }
 
 /// A scan, with each real path at which the disk is not as the tree says: what was left out, and links.
@@ -35,12 +37,18 @@ impl Guard {
             }
         }
         let names = held.keys().filter_map(|path| path.file_name()).map(OsStr::to_owned).collect();
-        Ok(Self { project: layout.project.root.clone(), held, names })
+        let project = layout.project.root.clone();
+        Ok(Self { is_on_network: pipe_store::revalidate(&project), project, held, names })
     }
 
     /// One that holds nothing out.
     pub fn lenient(project: &Path) -> Self {
-        Self { project: project.to_owned(), held: BTreeMap::new(), names: HashSet::new() }
+        Self {
+            project: project.to_owned(),
+            held: BTreeMap::new(),
+            names: HashSet::new(),
+            is_on_network: false,
+        }
     }
 
     pub fn project(&self) -> &Path {

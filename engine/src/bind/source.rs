@@ -60,6 +60,8 @@ impl InPlace {
     }
 
     fn scan(&self, store: &Store, guard: &Guard, cache: &StatCache, part: &str) -> Result<Survey> {
+        // Another machine may have made it, or turned a link on the way to it.
+        pipe_store::revalidate(&self.root);
         let Ok(real) = self.root.canonicalize() else {
             let error = Error::usage(format!("{} does not exist", self.root.display()));
             return Err(error.hint("correct its `path`, or give another with `--source NAME=PATH`"));

@@ -45,7 +45,7 @@ impl Kernels {
     }
 
     fn put(&self, extension: &str, bytes: &[u8]) -> io::Result<()> {
-        fs::create_dir_all(&self.folder)?;
+        pipe_store::create_shared(&self.folder)?;
         let mut draft = pipe_store::temporary_file(&self.folder)?;
         draft.write_all(bytes)?;
         draft.persist(self.file(extension))?;

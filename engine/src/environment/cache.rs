@@ -19,7 +19,7 @@ use crate::linux::interrupt;
 use crate::paths::{is_writable, real};
 use crate::{Cause, Error, Project, Result};
 use foldhash::{HashMap, HashSet};
-use pipe_store::{Access, AtPath, Store, Tally, remove};
+use pipe_store::{Access, AtPath, Store, Tally, clear, create_shared, remove, revalidate, share};
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::PermissionsExt;
@@ -97,7 +97,7 @@ impl Cache {
 
     /// The folder to hide from tasks, where it is not in the store.
     pub fn apart(&self) -> Option<PathBuf> {
-        named_folder().filter(|folder| fs::create_dir_all(folder).is_ok())
+        named_folder().filter(|folder| create_shared(folder).is_ok())
     }
 
     /// The environment, if it has been built and is still as it was.
@@ -148,7 +148,7 @@ impl Cache {
         let claim = users.join(self.claim_name());
         if !claim.exists() && self.store.access() == Access::Write {
             let root = self.store.root().as_os_str().as_encoded_bytes();
-            let _ = fs::create_dir_all(&users).and_then(|()| fs::write(claim, root));
+            let _ = create_shared(&users).and_then(|()| fs::write(claim, root));
         }
     }
 
@@ -158,8 +158,10 @@ impl Cache {
                 .hint("the nodes must share that folder and its Python, and have the driver's platform"));
         };
         let tool = tool(environment)?;
-        fs::create_dir_all(&self.folder).at("create", &self.folder)?;
+        create_shared(&self.folder).at("create", &self.folder)?;
         let lock = wait_for_lock(folder, &environment.name)?;
+        // The last holder of the lock may have built it, on another machine.
+        revalidate(&folder.join(RECORD));
         if let Some(built) = Built::read(folder, environment) {
             match inventory::change(folder, scrutiny) {
                 Some(change) => {
@@ -171,10 +173,11 @@ impl Cache {
         tracing::info!("building the environment `{}`", environment.name);
         // First, so that a removal that is cut short leaves nothing that looks whole.
         remove(&folder.join(RECORD))?;
-        remove(folder)?;
-        fs::create_dir(folder).at("create", folder)?;
+        clear(folder)?;
+        create_shared(folder).at("create", folder)?;
         let origin = crate::paths::normalise(&self.project.join(&plan.recipe.folder));
         let log = folder.with_extension("log");
+        remove(&log)?;
         let store = &self.store;
         let build = Build { environment, plan, folder, origin, store, tool, log, lock: &lock, cache: None };
         let built = build.run().and_then(|built| finish(folder, &built).map(|()| built));
@@ -227,7 +230,7 @@ impl Cache {
             // The lock's file stays, since another process may be waiting on it.
             for path in [folder.join(RECORD), folder.clone(), folder.with_extension("log"), users] {
                 if !dry_run {
-                    remove(&path)?;
+                    clear(&path)?;
                 }
             }
         }
@@ -255,6 +258,7 @@ fn tool(environment: &Environment) -> Result<PathBuf> {
 fn try_lock(folder: &Path) -> Result<Option<File>> {
     let path = folder.with_extension("lock");
     let file = File::options().append(true).create(true).open(&path).at("open", &path)?;
+    share(&path);
     match file.try_lock() {
         Ok(()) => Ok(Some(file)),
         Err(TryLockError::WouldBlock) => Ok(None),

@@ -9,15 +9,10 @@ use super::tool::{self, Call};
 use super::{Environment, Machine, Recipe};
 use crate::paths::normalise;
 use crate::{Error, Project, Result};
-use pipe_store::{Access, AtPath, Node, Store};
-use std::os::unix::fs::MetadataExt;
+use pipe_store::{Access, AtPath, Node, Stat, Store, create_shared};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
 use std::{fs, io};
-
-/// The longest tick of a file system's clock. A write within it may not show in the file's times.
-const TICK: Duration = Duration::from_secs(2);
 
 pub(crate) struct Survey {
     project: PathBuf,
@@ -80,20 +75,15 @@ impl Survey {
     }
 
     fn archive_hash(&self, path: &Path) -> io::Result<String> {
-        let it = path.metadata()?;
-        let changed = UNIX_EPOCH + Duration::new(it.ctime().max(0) as u64, it.ctime_nsec() as u32);
-        let is_settled = changed.elapsed().is_ok_and(|age| age > TICK);
-        let stat = format!("{} {} {} {} ", it.ino(), it.size(), it.ctime(), it.ctime_nsec());
+        let Some(stat) = Stat::witness(path)? else { return Ok(hex::encode(sha256(path)?)) };
         let note = self.store.root().join("cache/archives").join(hash(&path.to_string_lossy()));
         let noted = fs::read_to_string(&note).unwrap_or_default();
         if let Some(hash) = noted.strip_prefix(&stat).filter(|hash| hash.len() == 64) {
             return Ok(hash.to_owned());
         }
         let hash = hex::encode(sha256(path)?);
-        if is_settled {
-            // Without the note, the file is only hashed again.
-            let _ = self.write_note(&note, &(stat + &hash));
-        }
+        // Without the note, the file is only hashed again.
+        let _ = self.write_note(&note, &(stat + &hash));
         Ok(hash)
     }
 
@@ -111,7 +101,7 @@ impl Survey {
             return Ok(());
         }
         let draft = self.store.temporary()?;
-        let made = fs::write(&draft, text).and_then(|()| note.parent().map_or(Ok(()), fs::create_dir_all));
+        let made = fs::write(&draft, text).and_then(|()| note.parent().map_or(Ok(()), create_shared));
         Ok(made.and_then(|()| fs::rename(&draft, note)).at("write", note)?)
     }
 

@@ -4,7 +4,7 @@ use super::attempt::{Finished, attempt};
 use super::{Host, Job, Lease};
 use crate::linux::interrupt;
 use crate::{Cause, Error, Result};
-use pipe_store::{Access, Key, Ledger, Outcome, ReceiptId, Store, remove};
+use pipe_store::{Access, Key, Ledger, Outcome, ReceiptId, Store, clear, remove};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
@@ -78,6 +78,13 @@ pub(crate) fn perform(host: &Host, job: &Job, lease: &Lease) -> Result<Performed
             aside.display()
         );
     }
+    if let Some(aside) = store.take_over_resume_folder(job.key)? {
+        tracing::warn!(
+            "{} starts over: you cannot read the checkpoints that another user left, which are in {} until their `pipe gc`",
+            job.task.name,
+            aside.display()
+        );
+    }
     let finished = attempt_with_retries(host, job, lease)?;
     if host.replay {
         let receipt = finished.take_in(store);
@@ -88,7 +95,7 @@ pub(crate) fn perform(host: &Host, job: &Job, lease: &Lease) -> Result<Performed
     let outcome = record(host, job, finished).map_err(|error| keep_unrecorded(store, job.key, error))?;
     let failed = store.failed_folder(job.key);
     if failed.exists() {
-        let _ = remove(&failed);
+        let _ = clear(&failed);
         let _ = remove(&failed.with_extension("log"));
     }
     store.unlock_at_commit(job.key);

@@ -9,7 +9,7 @@ use crate::paths::{inner, lies_in, normalise};
 use crate::plan::{INPUTS, PRIVATE};
 use crate::{Error, Result};
 use itertools::Itertools;
-use pipe_store::{AtPath, Entry, Node, Placement, SMALL, Store, remove};
+use pipe_store::{AtPath, Entry, Node, Placement, SMALL, Store, clear, create_shared, remove, written_time};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -59,7 +59,7 @@ impl Glimpse {
             path,
             size: metadata.len(),
             mode: metadata.mode(),
-            modified: (metadata.mtime(), metadata.mtime_nsec()),
+            modified: written_time(metadata.mtime(), metadata.mtime_nsec()),
             // The ctime of a file that is linked from the store moves with every other link.
             changed: (metadata.len() <= SMALL).then(|| (metadata.ctime(), metadata.ctime_nsec())),
         })
@@ -121,10 +121,12 @@ impl<'a> World<'a> {
             loans: Vec::new(),
             before: None,
         };
-        remove(&world.root)?;
+        clear(&world.root)?;
+        for folder in [&world.root, &world.resume] {
+            create_shared(folder).at("create", folder)?;
+        }
         let private = world.root.join(PRIVATE);
-        for folder in [&world.folder, &private, &private.join("tmp"), &private.join("resume"), &world.resume]
-        {
+        for folder in [&world.folder, &private, &private.join("tmp"), &private.join("resume")] {
             fs::create_dir_all(folder).at("create", folder)?;
         }
         // An image's file is among `files`, so that seals carry it, but its task has no use for a copy.
@@ -157,7 +159,7 @@ impl<'a> World<'a> {
         for (node, place) in stored {
             match newest_in_place {
                 Some(time) if is_small(store, node)? => copy_as_of(store, node, &place, time)?,
-                _ => store.checkout(node, &place, placement)?,
+                _ => store.lend(node, &place, placement)?,
             }
         }
         if let Some((environment, built)) = job.environment.as_ref().zip(world.built.as_ref()) {

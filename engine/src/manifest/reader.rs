@@ -107,6 +107,7 @@ impl<'a> Reader<'a> {
 
 pub(crate) fn read_file(path: &Path) -> Result<String, String> {
     let failed = |error: std::io::Error| format!("cannot read {}: {error}", path.display());
+    pipe_store::revalidate(path);
     // Asked before it is opened, since to open a FIFO is to wait for a writer.
     let metadata = path.metadata().map_err(failed)?;
     if !metadata.is_file() {

@@ -119,7 +119,7 @@ fn load(path: &Path) -> Option<Vec<Facts>> {
 
 fn save(path: &Path, facts: &[&Facts]) -> std::io::Result<()> {
     let (folder, text) = (path.parent().unwrap_or(path), serde_json::to_string(facts)?);
-    std::fs::create_dir_all(folder)?;
+    pipe_store::create_shared(folder)?;
     let mut file = pipe_store::temporary_file(folder)?;
     file.write_all(format!("{}\n{text}", Digest::of(text.as_bytes()).hex()).as_bytes())?;
     file.persist(path)?;

@@ -124,7 +124,7 @@ pub(crate) fn readable_path(store: &Store, node: &Node, placement: Placement) ->
     }
     let view = views(store).join(&*node.digest.hex());
     if !view.exists() {
-        std::fs::create_dir_all(views(store)).at("create", &view)?;
+        pipe_store::create_shared(&views(store)).at("create", &view)?;
         // Another command may have been quicker.
         put(store, node, &view, placement)
             .or_else(|error| if view.exists() { Ok(()) } else { Err(error) })?;

@@ -69,8 +69,10 @@ impl Listed {
         if self.unsaved.is_empty() {
             return Ok(());
         }
-        fs::create_dir_all(&self.folder)?;
-        let mut file = File::options().create(true).append(true).open(self.folder.join("places"))?;
+        pipe_store::create_shared(&self.folder)?;
+        let path = self.folder.join("places");
+        let mut file = File::options().create(true).append(true).open(&path)?;
+        pipe_store::share(&path);
         if file.metadata()?.len() % ENTRY as u64 != 0 {
             file.set_len(0)?;
         }
@@ -83,8 +85,9 @@ impl Listed {
     }
 
     pub fn note_run(&self, state: Digest, run: RunId) -> std::io::Result<()> {
-        fs::create_dir_all(&self.folder)?;
-        fs::write(self.folder.join(&*state.hex()), &*run.hex())
+        pipe_store::create_shared(&self.folder)?;
+        let path = self.folder.join(&*state.hex());
+        fs::write(&path, &*run.hex()).inspect(|()| pipe_store::share(&path))
     }
 }
 

@@ -75,7 +75,7 @@ impl Poster {
 }
 
 fn create(store: &Store, run: RunId) -> io::Result<(File, PathBuf)> {
-    fs::create_dir_all(board::folder(store))?;
+    pipe_store::create_shared(&board::folder(store))?;
     for entry in board::folder(store).read_dir()?.flatten() {
         let age = entry.metadata().and_then(|metadata| metadata.modified()).map(|time| time.elapsed());
         if matches!(age, Ok(Ok(age)) if age > KEPT) {

@@ -6,7 +6,7 @@
 use crate::Result;
 use crate::paths::{OUTPUTS, VIEW_PATH, VIEW_STATE, inner, join};
 use foldhash::HashMap;
-use pipe_store::{AtPath, Entry, Everything, Node, Placement, SMALL, StatCache, Store};
+use pipe_store::{AtPath, Entry, Everything, Node, Placement, SMALL, StatCache, Store, written_time};
 use rustix::fs::{AtFlags, FileType};
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
@@ -30,10 +30,10 @@ fn mark(folder: &File, path: &str) -> io::Result<Mark> {
     let size = stat.st_size as u64;
     let (seconds, nanos) = match FileType::from_raw_mode(stat.st_mode) {
         FileType::Directory => (0, 0),
-        _ if size > SMALL => (stat.st_mtime, stat.st_mtime_nsec),
-        _ => (stat.st_ctime, stat.st_ctime_nsec),
+        _ if size > SMALL => written_time(stat.st_mtime, stat.st_mtime_nsec as i64),
+        _ => (stat.st_ctime, stat.st_ctime_nsec as i64),
     };
-    Ok((stat.st_ino ^ size.rotate_left(32), seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos as i64)))
+    Ok((stat.st_ino ^ size.rotate_left(32), seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos)))
 }
 
 /// One line of the state file, which holds it as an array.

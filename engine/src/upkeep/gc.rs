@@ -8,7 +8,7 @@ use crate::resumable::{self, Resumable};
 use crate::{Project, Result};
 use foldhash::HashSet;
 use itertools::Itertools;
-use pipe_store::{Access, Key, PipelineId, Receipt, Store, Tally, remove};
+use pipe_store::{Access, Key, PipelineId, Receipt, Store, Tally, clear};
 use serde::Serialize;
 use std::time::{Duration, SystemTime};
 
@@ -142,9 +142,9 @@ impl Project {
             deleted.iter().try_for_each(|pipeline| store.forget_pipeline(pipeline))?;
             folders.iter().try_for_each(|folder| store.discard_resume_folder(folder.key))?;
             // Their links would keep the bytes of what is dropped.
-            remove(&crate::results::views(&store))?;
+            clear(&crate::results::views(&store))?;
             // It would go on showing their values.
-            remove(&crate::results::index_folder(&store))?;
+            clear(&crate::results::index_folder(&store))?;
             store.sweep(&live.objects, false)?;
         }
         let used = live.environments.iter().map(String::as_str);
