@@ -1,6 +1,7 @@
 //! The whole program, used as people use it. A file for each behaviour.
 
 mod absence;
+mod buckets;
 mod bundles;
 mod checkout;
 mod claims;

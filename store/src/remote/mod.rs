@@ -7,13 +7,15 @@ mod connect;
 mod download;
 mod history;
 mod link;
+mod settings;
+mod transport;
 mod upload;
 
 pub(crate) use link::Link;
 pub use link::Meter;
 pub use upload::Shipment;
 
-use crate::{Digest, Error, Kind, Node, Result};
+use crate::{AtPath, Digest, Error, Kind, Node, Result, create_shared};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
@@ -22,10 +24,15 @@ use std::sync::Arc;
 /// The size of a part. Anything up to it travels in one request.
 const PART: u64 = 8 << 20;
 
+const WRONG_REGION: &str =
+    "the bucket is in another region; set AWS_REGION, and AWS_ENDPOINT_URL if you use it, to the bucket's";
+
 pub struct Remote {
     url: String,
     files: Arc<dyn ObjectStore>,
     bucket: Option<Arc<object_store::aws::AmazonS3>>,
+    /// The real path of a remote that is a folder.
+    folder: Option<std::path::PathBuf>,
     prefix: Path,
     /// Taken out of every message.
     secrets: Vec<String>,
@@ -77,10 +84,15 @@ impl Remote {
 
     fn failure(&self, reason: impl ToString) -> Error {
         let reason = reason.to_string();
+        if let Some((_, reason)) = reason.split_once(transport::LASTING) {
+            return Error::Remote { url: self.url.clone(), reason: reason.to_owned() };
+        }
         let known = [
             ("NoSuchBucket", "there is no such bucket; create it, or mend its name"),
             ("InvalidAccessKeyId", "it does not know the access key; check AWS_ACCESS_KEY_ID"),
             ("SignatureDoesNotMatch", "the secret key is wrong; check AWS_SECRET_ACCESS_KEY"),
+            ("redirect without LOCATION", WRONG_REGION),
+            ("AuthorizationHeaderMalformed", WRONG_REGION),
             ("ExpiredToken", "the keys have expired; get new ones"),
             (
                 "AccessDenied",
@@ -123,7 +135,24 @@ impl Remote {
         }
     }
 
+    /// In a folder that a group shares, so that the next user can write beside `name`.
+    fn make_room(&self, name: &str) -> Result<()> {
+        let Some((root, (inside, _))) = self.folder.as_ref().zip(name.rsplit_once('/')) else {
+            return Ok(());
+        };
+        let folder = root.join(inside);
+        if folder.exists() {
+            return Ok(());
+        }
+        create_shared(&folder).at("create", &folder)?;
+        for above in folder.ancestors().skip(1).take_while(|above| above.starts_with(root)) {
+            std::fs::File::open(above).and_then(|above| above.sync_all()).at("sync", above)?;
+        }
+        Ok(())
+    }
+
     async fn put(&self, name: &str, bytes: Vec<u8>) -> Result<()> {
+        self.make_room(name)?;
         self.files.put(&self.path(name), bytes.into()).await.map(drop).map_err(|error| self.failure(error))
     }
 

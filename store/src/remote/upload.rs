@@ -106,6 +106,7 @@ impl Remote {
         };
         let (count, failed) = (node.size.div_ceil(step), |error| self.failure(error));
         let Some(bucket) = &self.bucket else {
+            self.make_room(&name)?;
             let mut upload = self.files.put_multipart(&path).await.map_err(failed)?;
             for index in 0..count {
                 upload.put_part(part(index)?.into()).await.map_err(failed)?;
