@@ -2,6 +2,10 @@
 
 use crate::project::*;
 use crate::{damage::signed, damage::write_key, freezing::held};
+use sha2::{Digest, Sha256};
+use ssh_key::{
+    Algorithm, HashAlg, PublicKey, Signature, SigningKey, SshSig, private::Ed25519Keypair, public::SkEd25519,
+};
 
 #[test]
 fn a_bundle_runs_only_when_trusted_and_imports_as_results() {
@@ -31,7 +35,7 @@ fn a_signature_stands_in_for_trust() {
 #[test]
 #[ignore = "needs ssh-keygen"]
 fn openssh_and_pipe_accept_each_others_signatures() {
-    for kind in ["ed25519", "rsa"] {
+    for kind in ["ed25519", "rsa", "rsa -b 1024 -m PEM", "ecdsa -b 256", "ecdsa -b 384", "ecdsa -b 521"] {
         let project = Project::sealed();
         let script = format!(
             "pipe run p.toml; for k in ours theirs; do ssh-keygen -q -t {kind} -N '' -f $k; echo \"me $(cat $k.pub)\" > $k.allowed; done
@@ -42,6 +46,57 @@ fn openssh_and_pipe_accept_each_others_signatures() {
         );
         project.sh(&script).ok();
     }
+}
+
+#[test]
+#[ignore = "needs ssh-keygen"]
+fn a_kind_of_key_that_is_not_supported_is_not_called_bad() {
+    let project = Project::sealed();
+    let keys = "pipe run p.toml; new() { ssh-keygen -q -N '' \"$@\"; }
+                new -t dsa -f dsa; new -t ed25519 -f user; new -t ed25519 -f authority
+                ssh-keygen -q -s authority -I me -n me user.pub";
+    project.sh(keys).ok();
+    for (key, kind) in [("dsa", "a DSA key"), ("user-cert.pub", "a certificate")] {
+        project.pipe(&format!("sign --key {key}")).exits(2).says(kind).says("not support");
+    }
+    assert!(!project.has(".pipe/signatures"));
+
+    // As a later release might have left it.
+    let made = project.sh("cat .pipe/seals/* | ssh-keygen -q -Y sign -n pipe-seal -f dsa").ok().out;
+    let seal = project.sh("ls .pipe/seals").out;
+    project.write(&format!(".pipe/signatures/{}.{}", seal.trim(), blake3::hash(made.as_bytes())), &made);
+    project.pipe("verify --no-replay").ok().says("not support");
+    project
+        .sh("echo me $(cat dsa.pub) > allowed; pipe verify --signers allowed")
+        .exits(4)
+        .says("not support");
+}
+
+/// What a security key would make of `message`, by OpenSSH's PROTOCOL.u2f.
+fn sign_as_a_token(secret: &impl SigningKey, message: &[u8]) -> SshSig {
+    const TOUCHED_AND_COUNTER: [u8; 5] = [1, 0, 0, 0, 7];
+    let asked = SshSig::signed_data("pipe-seal", HashAlg::Sha512, message).unwrap();
+    let signed = [&Sha256::digest("ssh:")[..], &TOUCHED_AND_COUNTER, &Sha256::digest(asked)].concat();
+    let made = [secret.try_sign(&signed).unwrap().as_bytes(), &TOUCHED_AND_COUNTER].concat();
+    let key = SkEd25519::new(*secret.public_key().ed25519().unwrap(), "ssh:");
+    SshSig::new(key.into(), "pipe-seal", HashAlg::Sha512, Signature::new(Algorithm::SkEd25519, made).unwrap())
+        .unwrap()
+}
+
+#[test]
+#[ignore = "needs ssh-keygen"]
+fn a_security_keys_signature_is_accepted_as_openssh_accepts_it() {
+    let project = Project::sealed();
+    let seal = project.sh("pipe run p.toml >&2; cat .pipe/seals/*").ok().out;
+    let made =
+        sign_as_a_token(&ssh_key::PrivateKey::from(Ed25519Keypair::from_seed(&[7; 32])), seal.as_bytes());
+    project.write("made", &made.to_pem(Default::default()).unwrap());
+    project.write(
+        "allowed",
+        &format!("me {}\n", PublicKey::from(made.public_key().clone()).to_openssh().unwrap()),
+    );
+    project.sh("ssh-keygen -Y verify -f allowed -I me -n pipe-seal -s made < .pipe/seals/*").ok();
+    project.sh("pipe sign --signature made; pipe verify --signers allowed").ok();
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod derive;
 mod disclosures;
 mod environments;
 mod find;
+mod key_types;
 mod others;
 mod plan;
 mod record;

@@ -1,7 +1,7 @@
 //! SSH signatures of a seal's bytes, and whose to accept.
 
-use super::signers;
 use super::{Checker, Depth, Export, Seal, bundle};
+use super::{key_types, signers};
 use crate::{Error, Project, Result};
 use pipe_store::Access;
 use ssh_key::{HashAlg, LineEnding, PrivateKey, PublicKey, SshSig};
@@ -56,9 +56,19 @@ fn read(path: &Path) -> Result<String> {
 }
 
 impl Seal {
-    /// Each is checked against its own key.
+    /// Each is checked against its own key. One by a kind of key that is not supported counts for nothing.
     pub fn signatures(&self) -> Result<Vec<SshSig>> {
-        self.store.signatures(self.id)?.iter().map(|pem| self.check_signature(pem)).collect()
+        let mut checked = Vec::new();
+        for pem in self.store.signatures(self.id)? {
+            match key_types::unsupported(&pem) {
+                Some(key) => tracing::warn!(
+                    "a signature of the seal {} is ignored: it was made with {key}, which pipe does not support",
+                    self.id.short()
+                ),
+                None => checked.push(self.check_signature(&pem)?),
+            }
+        }
+        Ok(checked)
     }
 
     fn check_signature(&self, pem: &[u8]) -> Result<SshSig> {
@@ -89,6 +99,11 @@ impl Project {
             (None, Some(made)) => read(made)?,
             _ => return Err(Error::usage("give one of `--key` and `--signature`")),
         };
+        if let Some(key) = key_types::unsupported(pem.as_bytes()) {
+            let error =
+                Error::usage(format!("the signature was made with {key}, which pipe does not support"));
+            return Err(error.hint(key_types::SUPPORTED));
+        }
         seal.check_signature(pem.as_bytes())?;
         let signature = seal.store.put_signature(seal.id, pem.as_bytes())?;
         let Some(bundle) = name.filter(|_| seal.is_from_bundle()).map(PathBuf::from) else {
@@ -110,13 +125,12 @@ fn sign(path: &Path, bytes: &[u8]) -> Result<String> {
         Error::usage(format!("cannot sign with {}: {why}", path.display()))
             .hint("give a private key made by ssh-keygen")
     };
-    if let Some(key) = PrivateKey::from_openssh(read(path)?).ok().filter(|key| !key.is_encrypted()) {
-        return key
-            .sign(NAMESPACE, HashAlg::Sha512, bytes)
-            .and_then(|made| made.to_pem(LineEnding::LF))
-            .map_err(|e| unusable(e.to_string()));
+    let key = PrivateKey::from_openssh(read(path)?).ok().filter(|key| !key.is_encrypted());
+    let made = key.and_then(|key| key.sign(NAMESPACE, HashAlg::Sha512, bytes).ok());
+    if let Some(made) = made {
+        return made.to_pem(LineEnding::LF).map_err(|error| unusable(error.to_string()));
     }
-    // Passphrases and agents are OpenSSH's to deal with.
+    // Passphrases, agents, security keys and other formats are OpenSSH's to deal with.
     let ask = || {
         let mut command = Command::new("ssh-keygen");
         command.args(["-q", "-Y", "sign", "-n", NAMESPACE, "-f"]).arg(path);
