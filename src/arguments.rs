@@ -381,7 +381,7 @@ pub enum Command {
         /// Write Phase 0 and the other shipped pipelines
         #[arg(long, conflicts_with = "from")]
         pipelines: bool,
-        /// Convert this dvc.yaml to a pipeline.toml beside it
+        /// Convert this dvc.yaml, or folder, and the pipelines below it to one pipeline.toml
         #[arg(long, value_name = "FILE")]
         from: Option<PathBuf>,
     },

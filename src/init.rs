@@ -1,7 +1,7 @@
 //! `pipe init`: which files to write, and what to say next.
 
 use crate::output::Answer;
-use pipe_engine::{Result, check_absent, convert_dvc, write_new};
+use pipe_engine::{Result, check_absent, convert_dvc_project, write_new};
 use serde_json::json;
 use std::path::{Path, PathBuf};
 
@@ -11,8 +11,8 @@ const MANIFEST: &str = "pipeline.toml";
 include!(concat!(env!("OUT_DIR"), "/shipped.rs"));
 
 pub fn answer(folder: Option<&Path>, pipelines: bool, from: Option<&Path>) -> Result<Answer> {
-    let converted = from.map(convert_dvc).transpose()?;
-    let folder = folder.or(from.and_then(Path::parent)).unwrap_or(Path::new(""));
+    let (home, converted) = from.map(convert_dvc_project).transpose()?.unzip();
+    let folder = folder.or(home.as_deref()).unwrap_or(Path::new(""));
     let (files, next) = match &converted {
         Some(converted) => (&[(MANIFEST, converted.manifest.as_bytes())][..], MANIFEST),
         None if pipelines => (SHIPPED, "phase0.toml"),

@@ -90,6 +90,18 @@ fn a_store_and_a_bundle_of_format_2_verify_and_the_seal_keeps_its_id() {
     }
 }
 
+/// It was frozen, and both it and its module read `07` as 7.0 and wrote `no` in quotes.
+#[test]
+fn a_seal_from_the_first_reading_of_yaml_verifies() {
+    let project = Project::copied("tests/fixtures");
+    let verify = project.pipe("verify yaml.tar --trust --json").ok();
+    assert_eq!(verify.grades(), ["identical"]);
+    verify.says("read `07` in YAML as 7.0");
+    project
+        .sh("pipe import yaml.tar --trust; pipe verify; pipe fsck; pipe checkout yaml.tar $OUTSIDE/copy")
+        .ok();
+}
+
 /// `py` is a uv.lock over a folder of wheels, whose markers turn on Python's patch release. `old` is a requirements file.
 #[test]
 fn a_bundle_with_environments_checks_and_checks_out_with_no_tool() {

@@ -28,6 +28,7 @@ mod leftovers;
 mod naive;
 mod numbers;
 mod page;
+mod params_files;
 #[cfg(feature = "scene")]
 mod phase0;
 mod plots;

@@ -50,7 +50,7 @@ pub use board::TaskState;
 pub use device::{DEVICE_COMMAND, DeviceTests, answer_about_device};
 pub use doctor::{Finding, Health};
 pub use draft::{check_absent, write_new};
-pub use dvc::{Converted, convert_dvc};
+pub use dvc::{Converted, convert_dvc, convert_dvc_project};
 pub use error::{Cause, Error, Result};
 pub use event::{Event, Observer, TaskStatus};
 pub use exchange::Moved;

@@ -1,24 +1,32 @@
-//! DVC's `${…}`: the values in scope, and what a text becomes with them.
+//! DVC's `${…}`: the values in scope, the parameter that each comes from, and what a text becomes with them.
 
-use crate::language::{Table, Value};
+use super::Fallible;
+use crate::language::{Table, Value, python_text};
 use itertools::Itertools;
 use std::sync::Arc;
 
-pub type Fallible<T> = Result<T, String>;
+/// The keys and indices that lead to a value.
+pub type Steps = Vec<String>;
 
 /// A stretch of a text.
 pub enum Piece {
     Plain(String),
-    /// The steps of a name, and its value.
-    Named(Vec<String>, Value),
+    Named(Steps, Value),
 }
 
 pub fn get<'a>(value: &'a Value, key: &str) -> Option<&'a Value> {
     match value {
         Value::Table(table) => table.get(key),
-        Value::List(items) => items.get(key.parse::<usize>().ok()?),
+        Value::List(items) => {
+            let index: isize = key.parse().ok()?;
+            items.get(if index < 0 { items.len().checked_add_signed(index)? } else { index.unsigned_abs() })
+        }
         _ => None,
     }
+}
+
+pub fn descend<'a>(value: &'a Value, steps: &[String]) -> Option<&'a Value> {
+    steps.iter().try_fold(value, |value, step| get(value, step))
 }
 
 /// A list's items, nothing for no value, or the value alone.
@@ -37,97 +45,133 @@ pub fn fields(value: Option<&Value>) -> impl Iterator<Item = (&String, &Value)> 
         .flatten()
 }
 
-/// Lays `more` over `table`, leaf by leaf.
-pub fn merge(table: &mut Table, more: &Value) {
-    for (key, value) in fields(Some(more)) {
-        match (table.get_mut(key), value) {
-            (Some(Value::Table(inner)), Value::Table(_)) => merge(Arc::make_mut(inner), value),
-            _ => drop(table.insert(key.clone(), value.clone())),
+/// Lays `value` over the `key` of `table`, leaf by leaf.
+pub fn merge(table: &mut Value, key: &str, value: &Value) {
+    let Value::Table(table) = table else { return };
+    let table = Arc::make_mut(table);
+    match (table.get_mut(key), value) {
+        (Some(inner @ Value::Table(_)), Value::Table(more)) => {
+            more.iter().for_each(|(key, value)| merge(inner, key, value));
         }
+        _ => drop(table.insert(key.to_owned(), value.clone())),
     }
 }
 
-pub fn pieces(text: &str, scope: &Value) -> Fallible<Vec<Piece>> {
-    let (mut pieces, mut rest) = (Vec::new(), text);
-    while let Some((before, after)) = rest.split_once("${") {
-        if let Some(before) = before.strip_suffix('\\') {
-            pieces.push(Piece::Plain(format!("{before}${{")));
-            rest = after;
-            continue;
-        }
-        let (name, after) =
-            after.split_once('}').ok_or_else(|| format!("`${{` is not closed in `{text}`"))?;
-        let steps: Vec<String> =
-            name.trim().split(['.', '[', ']']).filter(|step| !step.is_empty()).map(str::to_owned).collect();
-        let value = steps.iter().try_fold(scope, |value, step| get(value, step));
-        let value = value.ok_or_else(|| format!("`${{{name}}}` is not in params.yaml or `vars`"))?;
-        pieces.extend([Piece::Plain(before.to_owned()), Piece::Named(steps, value.clone())]);
-        rest = after;
-    }
-    pieces.push(Piece::Plain(rest.to_owned()));
-    pieces.retain(|piece| !matches!(piece, Piece::Plain(text) if text.is_empty()));
-    Ok(pieces)
-}
-
-/// A value as DVC writes it into a text. A table becomes options, as for argparse.
+/// A value that stands alone in a path or a name.
 pub fn spell(value: &Value) -> Fallible<String> {
-    let word = |value: &Value| {
-        let text = value.scalar().ok_or_else(|| format!("{value} cannot stand in a command"))?;
-        Ok::<_, String>(shlex::try_quote(&text).map_err(|error| error.to_string())?.into_owned())
-    };
-    match value {
-        Value::Table(_) => {
-            let mut options = Vec::new();
-            value.leaves("", &mut |name, value| match value {
-                Value::Bool(set) => options.extend(set.then(|| Ok(format!("--{name}")))),
-                Value::List(items) => options.push(
-                    items
-                        .iter()
-                        .map(word)
-                        .collect::<Fallible<Vec<_>>>()
-                        .map(|words| format!("--{name} {}", words.join(" "))),
-                ),
-                Value::Null => options.push(Ok(format!("--{name} None"))),
-                _ => options.push(word(value).map(|word| format!("--{name} {word}"))),
-            });
-            Ok(options.into_iter().collect::<Fallible<Vec<_>>>()?.join(" "))
-        }
-        Value::Null => Ok("None".to_owned()),
-        _ => value.scalar().ok_or_else(|| format!("the list {value} cannot stand in a text")),
-    }
+    python_text(value).ok_or_else(|| format!("{value} cannot stand in a text; name one of its items"))
 }
 
-/// `value` with every name replaced, in keys too. Each name that was read is given to `used`.
-pub fn resolve(value: &Value, scope: &Value, used: &mut dyn FnMut(String)) -> Fallible<Value> {
-    Ok(match value {
-        Value::Text(text) => {
-            let pieces = pieces(text, scope)?;
-            let mut spelt = String::new();
-            for piece in &pieces {
-                match piece {
-                    Piece::Plain(text) => spelt += text,
-                    Piece::Named(steps, value) => {
-                        used(steps.join("."));
-                        if pieces.len() == 1 {
-                            return Ok(value.clone());
+#[derive(Clone)]
+pub struct Context {
+    values: Value,
+    bindings: Vec<Binding>,
+}
+
+/// A name that stands for a parameter of the manifest, or for a value in dvc.yaml itself.
+#[derive(Clone)]
+struct Binding {
+    name: Steps,
+    value: Value,
+    parameter: Option<Steps>,
+}
+
+impl Context {
+    pub fn new() -> Self {
+        Self { values: Value::table(Table::default()), bindings: Vec::new() }
+    }
+
+    pub fn bind(&mut self, name: &[&str], value: &Value, parameter: Option<Steps>) {
+        let Some((first, rest)) = name.split_first() else { return };
+        let nest = |inner, key: &&str| Value::table(Table::from_iter([((*key).to_owned(), inner)]));
+        merge(&mut self.values, first, &rest.iter().rev().fold(value.clone(), nest));
+        let name = name.iter().map(|step| (*step).to_owned()).collect();
+        self.bindings.push(Binding { name, value: value.clone(), parameter });
+    }
+
+    pub fn unbind(&mut self, name: &str) {
+        if let Value::Table(values) = &mut self.values {
+            Arc::make_mut(values).shift_remove(name);
+        }
+        self.bindings.retain(|binding| binding.name[0] != name);
+    }
+
+    /// The parameter that gives all of a name's value, if one does.
+    pub fn parameter(&self, name: &[String]) -> Option<Steps> {
+        let is_pieced_together =
+            self.bindings.iter().any(|b| b.name.len() > name.len() && b.name.starts_with(name));
+        self.origins(name).all_equal_value().ok().flatten().filter(|_| !is_pieced_together)
+    }
+
+    /// Every parameter that gives some of a name's value.
+    pub fn parameters(&self, name: &[String]) -> Vec<Steps> {
+        self.origins(name).flatten().collect()
+    }
+
+    fn origins(&self, name: &[String]) -> impl Iterator<Item = Option<Steps>> {
+        self.bindings.iter().filter_map(move |binding| {
+            let rest = match name.strip_prefix(&binding.name[..]) {
+                Some(rest) => descend(&binding.value, rest).map(|_| rest)?,
+                None => binding.name.starts_with(name).then_some(&[][..])?,
+            };
+            Some(binding.parameter.as_ref().map(|parameter| [parameter, rest].concat()))
+        })
+    }
+
+    pub fn pieces(&self, text: &str) -> Fallible<Vec<Piece>> {
+        let (mut pieces, mut plain, mut rest) = (Vec::new(), String::new(), text);
+        while let Some((before, after)) = rest.split_once("${") {
+            let closed = after.split_once('}').filter(|(name, _)| !name.contains('\n'));
+            let Some((name, beyond)) = closed.filter(|_| !before.ends_with('\\')) else {
+                plain.extend([before.strip_suffix('\\').unwrap_or(before), "${"]);
+                rest = after;
+                continue;
+            };
+            let steps = name.split(['.', '[', ']']).map(str::trim).filter(|step| !step.is_empty());
+            let steps: Steps = steps.map(str::to_owned).collect();
+            let value = descend(&self.values, &steps).filter(|_| !steps.is_empty()).ok_or_else(|| {
+                format!("`${{{name}}}` is not in params.yaml or `vars`; for a shell's variable, write `\\${{{name}}}`")
+            })?;
+            pieces.push(Piece::Plain(std::mem::take(&mut plain) + before));
+            pieces.push(Piece::Named(steps, value.clone()));
+            rest = beyond;
+        }
+        pieces.push(Piece::Plain(plain + rest));
+        pieces.retain(|piece| !matches!(piece, Piece::Plain(text) if text.is_empty()));
+        Ok(pieces)
+    }
+
+    /// `value` with every name replaced, in keys too. Each parameter that was read is added to `read`.
+    pub fn resolve(&self, value: &Value, read: &mut Vec<Steps>) -> Fallible<Value> {
+        Ok(match value {
+            Value::Text(text) => {
+                let (pieces, mut spelled) = (self.pieces(text)?, String::new());
+                for piece in &pieces {
+                    match piece {
+                        Piece::Plain(text) => spelled += text,
+                        Piece::Named(name, value) => {
+                            read.extend(self.parameters(name));
+                            if pieces.len() == 1 {
+                                return Ok(value.clone());
+                            }
+                            spelled += &spell(value)?;
                         }
-                        spelt += &spell(value)?;
                     }
                 }
+                Value::Text(spelled)
             }
-            Value::Text(spelt)
-        }
-        Value::List(items) => Value::list(items.iter().map(|item| resolve(item, scope, used)).try_collect()?),
-        Value::Table(table) => {
-            let mut resolved = Table::default();
-            for (key, value) in table.iter() {
-                resolved.insert(
-                    spell(&resolve(&Value::Text(key.clone()), scope, used)?)?,
-                    resolve(value, scope, used)?,
-                );
+            Value::List(items) => {
+                Value::list(items.iter().map(|item| self.resolve(item, read)).try_collect()?)
             }
-            Value::table(resolved)
-        }
-        other => other.clone(),
-    })
+            Value::Table(table) => {
+                let mut resolved = Table::default();
+                for (key, value) in table.iter() {
+                    let key = spell(&self.resolve(&Value::Text(key.clone()), read)?)?;
+                    resolved.insert(key, self.resolve(value, read)?);
+                }
+                Value::table(resolved)
+            }
+            other => other.clone(),
+        })
+    }
 }

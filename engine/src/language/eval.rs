@@ -56,6 +56,11 @@ impl<'a> Scope<'a> {
         }
     }
 
+    /// Notes a path that was read by other means than an expression.
+    pub fn note_read(&self, path: String, value: &Value) {
+        self.reads.borrow_mut().push((path, value.clone()));
+    }
+
     /// The paths read since the last call, as they were written.
     pub fn take_reads(&self) -> Vec<(String, Value)> {
         self.reads.take()
@@ -126,6 +131,10 @@ impl Eval<'_> {
                 Ok(value) if *name == "finite" => finite(&value).map(Value::Bool).map_err(here),
                 other => other.map(|value| Value::Bool(is_defined(&value))),
             },
+            Form::Call("words", arguments) => {
+                let values: Vec<_> = arguments.iter().map(|item| self.lax(item)).collect::<Result<_, _>>()?;
+                super::words::words(&values[0], &values[1..]).map_err(here)
+            }
             Form::Call(name, arguments) => {
                 let values: Vec<_> =
                     arguments.iter().map(|item| self.strict(item)).collect::<Result<_, _>>()?;

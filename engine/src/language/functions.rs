@@ -10,7 +10,7 @@ use std::ops::RangeInclusive;
 type Result<T> = std::result::Result<T, String>;
 
 /// Each name, with how many values it takes.
-pub(super) const FUNCTIONS: [(&str, RangeInclusive<usize>); 20] = [
+pub(super) const FUNCTIONS: [(&str, RangeInclusive<usize>); 22] = [
     ("len", 1..=1),
     ("abs", 1..=1),
     ("min", 1..=usize::MAX),
@@ -31,7 +31,12 @@ pub(super) const FUNCTIONS: [(&str, RangeInclusive<usize>); 20] = [
     ("ci", 1..=2),
     ("welch", 2..=3),
     ("bootstrap", 1..=2),
+    ("words", 1..=3),
+    (PARAMS_FILE, 1..=2),
 ];
+
+/// The function that `write` itself evaluates.
+pub(crate) const PARAMS_FILE: &str = "params_file";
 
 pub(super) const NOT_FINITE: &str = "the result is not a finite number";
 
@@ -168,6 +173,7 @@ pub(super) fn apply(name: &str, arguments: &[Value]) -> Result<Value> {
         ("ci", [list, level @ ..]) => statistics::ci(list, level.first()),
         ("welch", [a, b, level @ ..]) => statistics::welch(a, b, level.first()),
         ("bootstrap", [list, level @ ..]) => statistics::bootstrap(list, level.first()),
+        (PARAMS_FILE, _) => Err(format!("`{name}` stands only as the whole value of a file in `write`")),
         (_, [list]) => summarise(name, items(list)?),
         (_, several) => summarise(name, several),
     }

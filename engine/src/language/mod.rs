@@ -13,15 +13,18 @@ mod statistics;
 mod syntax;
 mod template;
 mod value;
+mod words;
 
 pub(crate) use eval::{Scope, unsound};
 pub(crate) use explain::{Cells, Clause, ClauseShape, Comparison, Explainer, Operand};
+pub(crate) use functions::PARAMS_FILE;
 pub(crate) use number::{TOO_LARGE, with_rounded_integers};
 pub(crate) use pairs::REPEAT;
 pub(crate) use reference::{Reference, quote_cell_value};
 pub(crate) use syntax::{Expr, Path};
 pub(crate) use template::Template;
 pub(crate) use value::{Table, Value};
+pub(crate) use words::{OptionStyle, Quotes, python_text};
 
 use itertools::Itertools;
 use std::ops::Range;

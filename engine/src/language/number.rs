@@ -16,7 +16,7 @@ impl Value {
     }
 
     /// `digits` may have a sign, and any length.
-    pub(super) fn from_digits(digits: &str) -> Self {
+    pub fn from_digits(digits: &str) -> Self {
         digits.parse().ok().and_then(Self::integer).unwrap_or_else(|| Self::Huge(digits.to_owned()))
     }
 

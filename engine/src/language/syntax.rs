@@ -3,7 +3,7 @@
 //! Runs of operators and of fields are held flat, so only brackets, `not`, signs and `if` nest, and
 //! the limit on depth bounds every recursion over the result.
 
-use super::functions::FUNCTIONS;
+use super::functions::{FUNCTIONS, PARAMS_FILE};
 use super::{ExprError, TOO_LARGE, Value, suggest};
 use std::ops::Range;
 
@@ -105,6 +105,10 @@ impl Expr {
                 steps.iter().for_each(|step| step.collect(false, paths));
             }
             Form::Call(name, items) => {
+                if *name == PARAMS_FILE {
+                    // It reads the files of parameters, and any parameter that overrides them.
+                    paths.extend([PARAMS_FILE, "params"].map(|root| path(&root.to_owned(), Vec::new())));
+                }
                 items
                     .iter()
                     .for_each(|item| item.collect(guarded || matches!(*name, "defined" | "finite"), paths));

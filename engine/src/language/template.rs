@@ -1,6 +1,7 @@
 //! Strings with `{{ EXPR }}` in them. Substitution is one pass.
 
 use super::shell::Script;
+use super::syntax::Form;
 use super::{Expr, ExprError, Path, Scope, Value};
 
 pub(crate) struct Template<'a> {
@@ -45,6 +46,23 @@ impl<'a> Template<'a> {
     /// A string that is one placeholder keeps the value's type.
     pub fn value(&self, scope: &Scope) -> Result<Value, ExprError> {
         self.single().map_or_else(|| self.text(scope).map(Value::Text), |expr| expr.eval(self.text, scope))
+    }
+
+    /// The keys and the value, which may be null or not finite, if the string is one `{{ params.a.b }}`.
+    pub fn parameter(&self, scope: &Scope) -> Result<Option<(Vec<&str>, Value)>, ExprError> {
+        let Some(expr) = self.single() else { return Ok(None) };
+        let Some(("params", keys)) = expr.as_path() else { return Ok(None) };
+        Ok(Some((keys, expr.eval_lax(self.text, scope)?)))
+    }
+
+    /// The arguments, if the string is one call of `function`.
+    pub fn arguments_of(&self, function: &str, scope: &Scope) -> Result<Option<Vec<Value>>, ExprError> {
+        match self.single().map(|expr| &expr.form) {
+            Some(Form::Call(name, arguments)) if *name == function => {
+                arguments.iter().map(|argument| argument.eval(self.text, scope).map(Some)).collect()
+            }
+            _ => Ok(None),
+        }
     }
 
     pub fn text(&self, scope: &Scope) -> Result<String, ExprError> {

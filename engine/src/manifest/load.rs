@@ -2,7 +2,7 @@
 
 use super::params::{self, Merged};
 use super::reader::Named;
-use super::{Alias, Data, Field, Item, ManifestError, Reader, Span, Texts};
+use super::{Alias, Data, Field, Item, ManifestError, ParamsFile, Reader, Span, Texts};
 use crate::language::{Scope, Value, suggest};
 use crate::{Error, Result};
 use foldhash::HashSet;
@@ -21,6 +21,7 @@ pub(super) const KEYS: &[&str] = &[
     "params_from",
     "params",
     "profile",
+    "assert",
     "defaults",
     "environment",
     "source",
@@ -59,6 +60,7 @@ pub(crate) struct Namespace {
     /// Empty, or as in `a:`.
     pub prefix: String,
     pub params: Value,
+    pub params_files: Vec<ParamsFile>,
 }
 
 pub(crate) struct Pipeline {
@@ -146,8 +148,8 @@ impl Loader<'_> {
     ) -> Result<Arc<Namespace>, ManifestError> {
         let mut manifests = Manifests::new();
         self.include(path, named, &mut manifests)?;
-        let params = self.params(&manifests, given)?;
-        let namespace = Arc::new(Namespace { prefix, params });
+        let (params, params_files) = self.params(&manifests, given)?;
+        let namespace = Arc::new(Namespace { prefix, params, params_files });
         let mut modules: IndexMap<String, Span> = IndexMap::new();
         for (real, Manifest { root, .. }) in manifests {
             let defaults = root
@@ -240,16 +242,19 @@ impl Loader<'_> {
     }
 
     /// `given` is a module's `params`. The pipeline itself has `--set` instead.
-    fn params(&mut self, manifests: &Manifests, given: Option<Item>) -> Result<Value, ManifestError> {
+    fn params(
+        &mut self,
+        manifests: &Manifests,
+        given: Option<Item>,
+    ) -> Result<(Value, Vec<ParamsFile>), ManifestError> {
+        let mut files = Vec::new();
         let (mut defaults, mut profiles) = (Merged::default(), IndexMap::<&str, Merged>::new());
         for Manifest { file, root, reaches } in manifests.values() {
             let overrides = |other| reaches.contains(&other);
             for named in root.get("params_from").map_or(&[][..], Item::each) {
-                defaults.add(
-                    params::read(&mut self.reader, &mut self.pipeline.texts, named)?.fields()?,
-                    *file,
-                    &overrides,
-                )?;
+                let (read, item) = ParamsFile::read(&mut self.reader, &mut self.pipeline.texts, named)?;
+                defaults.add(item.fields()?, *file, &overrides)?;
+                files.push(read);
             }
             defaults.add(root.entries("params")?, *file, &overrides)?;
             for profile in root.entries("profile")? {
@@ -280,7 +285,12 @@ impl Loader<'_> {
                 Params::Sealed(sealed) => params::replace(&mut params, sealed)?,
             },
         }
-        Ok(Value::table(params))
+        let (defaults, params) = (Value::table(defaults), Value::table(params));
+        files.iter_mut().for_each(|file| file.update(&defaults, &params));
+        for assertion in manifests.values().filter_map(|manifest| manifest.root.get("assert")) {
+            assertion.each().iter().try_for_each(|item| params::check_assertion(item, &params))?;
+        }
+        Ok((params, files))
     }
 
     fn module(&mut self, name: &str, field: &Field, outer: &Arc<Namespace>) -> Result<(), ManifestError> {

@@ -4,6 +4,7 @@
 mod item;
 mod load;
 mod params;
+mod params_file;
 mod parse;
 mod reader;
 mod schema;
@@ -11,6 +12,7 @@ mod texts;
 
 pub(crate) use item::{Data, Field, Item};
 pub(crate) use load::{Declared, DeclaredEnvironment, Namespace, Params, Pipeline, Role};
+pub(crate) use params_file::{Format, ParamsFile, YamlReading};
 pub(crate) use reader::{Alias, Reader, read_file};
 pub(crate) use texts::{ManifestError, Span, Texts};
 

@@ -1,7 +1,7 @@
 //! Merging parameters: `params_from`, `[params]`, a profile, a module's `params`, then `--set`.
 
-use super::{Data, Field, Item, ManifestError, Reader, Span, Texts};
-use crate::language::{TOO_LARGE, Table, Value, suggest};
+use super::{Data, Field, Item, ManifestError, Span};
+use crate::language::{Expr, Scope, TOO_LARGE, Table, Value, suggest};
 use indexmap::IndexMap;
 use std::sync::Arc;
 
@@ -147,26 +147,14 @@ pub(super) fn replace(params: &mut Table, sealed: &Value) -> Result<(), Manifest
     Ok(())
 }
 
-/// The table in the file that `params_from` names.
-pub(super) fn read(reader: &mut Reader, texts: &mut Texts, named: &Item) -> Result<Item, ManifestError> {
-    let path = reader.beside(texts.file(named.span.file), named.raw()?);
-    let path = reader.locate_data(&path);
-    let file = texts.add(path.clone(), reader.read(&path).map_err(|message| named.error(message))?);
-    let text = &texts.file(file).text;
-    let value = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-        Some("toml") => return Item::parse(file, text),
-        Some("json") => Value::parse_json_settings(text.as_bytes()),
-        Some("yaml" | "yml") => crate::yaml::parse(text),
-        _ => Err("its name must end in .yaml, .yml, .json or .toml".to_owned()),
-    };
-    let unreadable = |message: String| named.error(format!("cannot read {}: {message}", path.display()));
-    let value = value.map_err(unreadable)?;
-    if let Some(huge) = value.find_huge() {
-        return Err(unreadable(format!("{huge}: {TOO_LARGE}")));
-    }
-    match value {
-        Value::Null => Ok(Item::from_value(&Value::table(Table::default()), named.span)),
-        table @ Value::Table(_) => Ok(Item::from_value(&table, named.span)),
-        other => Err(named.expected("a file that holds a table", &other)),
+/// One entry of `assert`.
+pub(super) fn check_assertion(item: &Item, params: &Value) -> Result<(), ManifestError> {
+    let (text, scope) = (item.raw()?, Scope::new(vec![("params", params.clone())]));
+    let inside = |error| ManifestError::inside(item.span, text, error);
+    let help = "the manifest was written for other values; change it to fit them, or undo the change";
+    match Expr::parse(text).map_err(inside)?.eval(text, &scope).map_err(|error| inside(error).hint(help))? {
+        Value::Bool(true) => Ok(()),
+        Value::Bool(false) => Err(item.error(format!("the parameters do not meet `{text}`")).hint(help)),
+        other => Err(item.expected("true or false", &other)),
     }
 }

@@ -1,5 +1,6 @@
 //! Where a pipeline's manifests and parameter files are read: on disk, or among those that a seal holds.
 
+use super::YamlReading;
 use super::texts::Text;
 use crate::paths::{normalise, relative};
 use foldhash::HashMap;
@@ -33,18 +34,36 @@ pub(crate) struct Reader<'a> {
     stated: HashMap<String, String>,
     /// Those that have been met.
     aliases: IndexMap<String, String>,
+    pub(super) yaml: YamlReading,
 }
 
 impl<'a> Reader<'a> {
     pub fn of_disk(root: &'a Path) -> Self {
-        Self { root, sealed: None, stated: HashMap::default(), aliases: IndexMap::new() }
+        Self {
+            root,
+            sealed: None,
+            stated: HashMap::default(),
+            aliases: IndexMap::new(),
+            yaml: YamlReading::Current,
+        }
     }
 
     /// `root` need not exist. Each text follows its path from there.
-    pub fn of_seal(root: &'a Path, texts: &'a [(String, String)], aliases: &[Alias]) -> Self {
+    pub fn of_seal(
+        root: &'a Path,
+        texts: &'a [(String, String)],
+        aliases: &[Alias],
+        yaml: YamlReading,
+    ) -> Self {
         let texts = texts.iter().map(|(path, text)| (normalise(&root.join(path)), text.as_str()));
         let aliases = aliases.iter().map(|alias| (alias.written.clone(), alias.real.clone()));
-        Self { root, sealed: Some(texts.collect()), stated: aliases.collect(), aliases: IndexMap::new() }
+        Self {
+            root,
+            sealed: Some(texts.collect()),
+            stated: aliases.collect(),
+            aliases: IndexMap::new(),
+            yaml,
+        }
     }
 
     /// The manifest that was asked for.

@@ -47,12 +47,14 @@ struct Manifest {
     about: Option<String>,
     /// Manifests whose stages, sources and parameters join this one's.
     include: Option<Each<String>>,
-    /// YAML, JSON or TOML files of parameters, which `params` overrides.
-    params_from: Option<Each<String>>,
+    /// YAML, JSON or TOML files of parameters, which `params` overrides. Each is a path, or `{ file, under }`.
+    params_from: Option<Each<Short<ParamsFrom>>>,
     /// Parameters and their defaults.
     params: Option<Table<Value>>,
     /// Sets of parameter values, each chosen by `--profile NAME`.
     profile: Option<Table<Table<Value>>>,
+    /// Expressions over `params` that must be true, or nothing runs.
+    assert: Option<Each<String>>,
     /// What every stage of this file starts from.
     defaults: Option<Defaults>,
     /// The packages or images that commands run in, by name.
@@ -63,6 +65,16 @@ struct Manifest {
     stage: Option<Table<Stage>>,
     /// Uses of other manifests, whose stages are named `MODULE:STAGE`.
     module: Option<Table<Module>>,
+}
+
+/// An entry of `params_from` that says more.
+#[derive(JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ParamsFrom {
+    /// The file's path.
+    file: String,
+    /// The table of parameters to put its keys in.
+    under: Option<String>,
 }
 
 /// `[defaults]`: lists join, tables merge, and the stage wins.

@@ -1,8 +1,8 @@
 //! Resolving one cell of a stage to a task.
 
 use super::links::Blocked;
-use super::settings::{check_overlap, command, env, resources, settings, written};
-use super::{Action, Input, Layout, Named, Resolver, Task, TaskId, action};
+use super::settings::{check_overlap, command, env, resources, settings};
+use super::{Action, Input, Layout, Named, Resolver, Task, TaskId, action, write};
 use crate::language::{Scope, Value};
 use crate::manifest::{Declared, Item, ManifestError};
 use itertools::Itertools;
@@ -76,8 +76,8 @@ pub(super) fn work(
     };
     if !task.is_seal() {
         task.env = env(declared, scope)?;
-        task.write =
-            declared.item.entries("write")?.iter().map(|field| written(field, scope)).try_collect()?;
+        let (fields, files) = (declared.item.entries("write")?, &declared.namespace.params_files);
+        task.write = fields.iter().map(|field| write::file(field, files, scope)).try_collect()?;
         task.write.sort();
     }
     resources(task, declared, scope)?;

@@ -351,7 +351,11 @@ impl<'a> Resolver<'a> {
         if is_source && reference.output.is_some() || depth > DEPTH {
             return Err(held_out().into());
         }
-        let namespace = Namespace { prefix: String::new(), params: self.layout.pipeline.params.clone() };
+        let namespace = Namespace {
+            prefix: String::new(),
+            params: self.layout.pipeline.params.clone(),
+            params_files: Vec::new(),
+        };
         let mut target = self.target(item, &reference, &namespace, depth)?;
         let Some(Linked { mut link, .. }) = target.items.pop().filter(|_| !target.gathered) else {
             return Err(error("this is several files or folders").hint("name one cell").into());

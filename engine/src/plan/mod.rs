@@ -20,6 +20,7 @@ pub(crate) mod source;
 mod task;
 mod unkeyed;
 mod unspoiled;
+mod write;
 pub(crate) mod written;
 
 pub(crate) use cell::resolve as resolve_task;

@@ -1,7 +1,7 @@
 //! What is known of a stage, or of one of its cells, while a run-time axis or a result keeps it from being a task.
 
 use super::links::{Blocked, input_reference};
-use super::settings::{command, env, resources, settings, written};
+use super::settings::{command, env, resources, settings};
 use super::{CellId, GroupId, Link, Named, Resolver, Resources, StageId, Task, Vertex, action, cell};
 use crate::language::{Reference, Scope};
 use crate::manifest::{Declared, Item, ManifestError};
@@ -90,7 +90,7 @@ pub(super) fn outline(
     if !layout.is_seal(stage) {
         unless_postponed(env(declared, &scope))?;
         for field in declared.item.entries("write")? {
-            unless_postponed(written(field, &scope))?;
+            unless_postponed(super::write::file(field, &declared.namespace.params_files, &scope))?;
         }
     }
     outline.resources = unless_postponed(resources(&mut draft, declared, &scope))?.map(|()| draft.resources);

@@ -1,6 +1,5 @@
 //! Resolving the keys of a stage that refer to no other stage.
 
-use super::links::work_path;
 use super::{Command, Resources, Task};
 use crate::language::{Scope, Value};
 use crate::manifest::{Data, Declared, Field, Item, ManifestError, Span};
@@ -105,26 +104,6 @@ pub(super) fn env(declared: &Declared, scope: &Scope) -> Result<Vec<(String, Str
         }
     }
     Ok(env.into_iter().collect())
-}
-
-pub(super) fn written(
-    Field { name, span, item }: &Field,
-    scope: &Scope,
-) -> Result<(String, String), ManifestError> {
-    let path = work_path(&Item { span: *span, data: Data::Table(Vec::new()) }, name)?;
-    let text = match (item.value(scope)?, path.rsplit('.').next().unwrap_or_default().to_lowercase().as_str())
-    {
-        (Value::Text(text), _) => Ok(text),
-        (value, "json") => Ok(format!("{value}\n")),
-        (value, "yaml" | "yml") => Ok(crate::yaml::write(&value)),
-        (value, "toml") => {
-            toml::to_string(&value).map_err(|error| format!("this cannot be written as TOML: {error}"))
-        }
-        (value, _) => value
-            .scalar()
-            .ok_or_else(|| "for a table or list, the name must end in .json, .yaml or .toml".to_owned()),
-    };
-    Ok((path, text.map_err(|message| item.error(message))?))
 }
 
 pub(super) fn resources(task: &mut Task, declared: &Declared, scope: &Scope) -> Result<(), ManifestError> {

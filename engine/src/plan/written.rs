@@ -212,6 +212,13 @@ impl Written {
         for item in strings {
             self.add_params(&item.render(|template| Ok(template.paths()))?, namespace);
         }
+        if key == "write" {
+            for field in item.fields()? {
+                super::write::spellings(field, namespace)?
+                    .into_iter()
+                    .for_each(|text| self.line(json!(["spelled", text])));
+            }
+        }
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use super::vouch::Voucher;
 use crate::bind::parts;
 use crate::environment::Recipe;
 use crate::judge::{Decision, Verdict, judge_as_sealed};
-use crate::manifest::Params;
+use crate::manifest::{Format, Params, YamlReading};
 use crate::plan::{Action, Origin, TaskId};
 use crate::{Cause, Error, Project, Result};
 use foldhash::{HashMap, HashSet};
@@ -118,8 +118,28 @@ impl<'a> Checker<'a> {
             super::vouch::check_entries(&seal.index)?;
             self.has_checked_entries = true;
         }
-        let name = manifests_name(seal);
-        let profile = match self.check_plan(seal, name, checked) {
+        if seal.record.format == 1 {
+            return self.check_derived(seal, YamlReading::FirstReleased, checked);
+        }
+        let notes = checked.notes.len();
+        let Err(error) = self.check_derived(seal, YamlReading::Current, checked) else { return Ok(()) };
+        if !seal.record.manifests.iter().any(|(path, _)| Format::of(Path::new(path)) == Ok(Format::Yaml)) {
+            return Err(error);
+        }
+        checked.notes.truncate(notes);
+        self.check_derived(seal, YamlReading::FirstReleased, checked).map_err(|_| error)?;
+        checked.notes.push(
+            "an earlier pipe made it, which read `07` in YAML as 7.0, and gave tasks `no` and dates in quotes; \
+             a new run may differ"
+                .to_owned(),
+        );
+        Ok(())
+    }
+
+    /// Checks the plan and the registration against what the manifests give.
+    fn check_derived(&mut self, seal: &Seal, yaml: YamlReading, checked: &mut Checked) -> Result<()> {
+        let name = manifests_name(seal, yaml);
+        let profile = match self.check_plan(seal, name, yaml, checked) {
             Ok(Derived::Same { profile }) => Some(profile),
             Ok(Derived::Differs(what)) => {
                 return Err(Error::damage(format!(
@@ -166,13 +186,19 @@ impl<'a> Checker<'a> {
     }
 
     /// A seal states its parameters and not its profile, so each profile that changes a module is tried too.
-    fn check_plan(&mut self, seal: &Seal, name: Digest, checked: &mut Checked) -> Result<Derived> {
+    fn check_plan(
+        &mut self,
+        seal: &Seal,
+        name: Digest,
+        yaml: YamlReading,
+        checked: &mut Checked,
+    ) -> Result<Derived> {
         if let Some((manifests, _)) = self.manifests.get_mut(&(name, None))
             && matches!(manifests.difference(seal, checked), Ok(None))
         {
             return Ok(Derived::Same { profile: None });
         }
-        let (texts, params) = (Texts::of(seal)?, seal.params()?);
+        let (texts, params) = (Texts::of(seal)?.read_as(yaml), seal.params()?);
         let profiles = match texts.pipeline(None, Params::Sealed(&params)) {
             Ok(pipeline) => pipeline.module_profiles,
             Err(error) if texts.pipeline(None, Params::Set(&[])).is_ok() => {

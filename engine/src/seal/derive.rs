@@ -5,7 +5,7 @@ use super::checker::Checked;
 use super::plan::{SealedPlan, SealedTask, Upstream};
 use crate::bind::{axis_values, follow};
 use crate::language::Value;
-use crate::manifest::{Alias, Params, Pipeline, Reader};
+use crate::manifest::{Alias, Params, Pipeline, Reader, YamlReading};
 use crate::observe::observe;
 use crate::plan::{
     Action, Bindings, Blocked, Expansions, GroupId, Layout, Link, Named, Origin, Resolver, Source, SourceId,
@@ -43,7 +43,7 @@ pub(crate) fn versions<'a>(seals: impl IntoIterator<Item = &'a Seal>) -> Version
 }
 
 /// Names all that [`Manifests::load`] reads.
-pub(super) fn manifests_name(seal: &Seal) -> Digest {
+pub(super) fn manifests_name(seal: &Seal, yaml: YamlReading) -> Digest {
     let record = &seal.record;
     let sources = record.sources.unwrap_or(record.plan);
     let versions = versions([seal]).into_iter().sorted().collect_vec();
@@ -54,7 +54,8 @@ pub(super) fn manifests_name(seal: &Seal) -> Digest {
         record.environments.files,
         &*seal.plan.params,
         sources,
-        versions
+        versions,
+        yaml == YamlReading::Current
     ]);
     Digest::of(all.to_string().as_bytes())
 }
@@ -80,6 +81,7 @@ pub(super) struct Texts {
     first: PathBuf,
     texts: Vec<(String, String)>,
     aliases: Vec<Alias>,
+    yaml: YamlReading,
 }
 
 impl Texts {
@@ -101,7 +103,17 @@ impl Texts {
         let first = aliases.first().filter(is_link_to_own).map_or(own, |alias| &alias.written);
         // Deep, so that a path that leaves the project by `..` keeps its text.
         let root = PathBuf::from("/.sealed".repeat(64));
-        Ok(Self { first: crate::paths::normalise(&root.join(first)), root, texts, aliases })
+        Ok(Self {
+            first: crate::paths::normalise(&root.join(first)),
+            root,
+            texts,
+            aliases,
+            yaml: YamlReading::Current,
+        })
+    }
+
+    pub fn read_as(self, yaml: YamlReading) -> Self {
+        Self { yaml, ..self }
     }
 
     /// The manifest that was run, from the project's folder.
@@ -111,14 +123,21 @@ impl Texts {
 
     /// Where the manifests put a `path` source under the sealed parameters, from the project's folder.
     pub fn source_path(&self, seal: &Seal, name: &str) -> Option<String> {
-        let pipeline = self.pipeline(None, Params::Sealed(&seal.params().ok()?)).ok()?;
+        let params = seal.params().ok()?;
+        let load = |yaml| self.load(yaml, None, Params::Sealed(&params));
+        let pipeline = load(YamlReading::Current).or_else(|_| load(YamlReading::FirstReleased)).ok()?;
         let source = crate::plan::source::resolve(&self.root, &pipeline, name, None).ok()?;
         let crate::plan::Location::Path { path, .. } = source.place else { return None };
         Some(path.to_string_lossy().into_owned())
     }
 
     pub fn pipeline(&self, profile: Option<&str>, params: Params) -> Result<Pipeline> {
-        Pipeline::load(Reader::of_seal(&self.root, &self.texts, &self.aliases), &self.first, profile, params)
+        self.load(self.yaml, profile, params)
+    }
+
+    fn load(&self, yaml: YamlReading, profile: Option<&str>, params: Params) -> Result<Pipeline> {
+        let reader = Reader::of_seal(&self.root, &self.texts, &self.aliases, yaml);
+        Pipeline::load(reader, &self.first, profile, params)
     }
 }
 

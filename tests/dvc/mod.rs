@@ -1,6 +1,26 @@
-//! `pipe init --from dvc.yaml`, on the DVC projects in `tests/projects`.
+//! `pipe init --from dvc.yaml`, on the DVC projects in `tests/projects` and on small ones.
+
+mod code;
+mod commands;
+mod nested;
+mod parameters;
 
 use crate::project::*;
+
+/// A project with these files, converted.
+fn of_files(files: &[(&str, &str)]) -> (Project, Done) {
+    let project = Project::empty();
+    files.iter().for_each(|(path, text)| _ = project.write(path, text));
+    let said = project.pipe("init --from dvc.yaml").ok();
+    (project, said)
+}
+
+/// Runs the converted manifest, and gives one of the outputs.
+#[track_caller]
+fn output(project: &Project, more: &str, path: &str) -> String {
+    project.pipe(&format!("run pipeline.toml {more}")).ok();
+    project.read(&format!("outputs/pipeline/{path}"))
+}
 
 fn converted(name: &str) -> (Project, Done) {
     let project = Project::copied(&format!("tests/projects/{name}"));
@@ -61,9 +81,9 @@ fn a_wrong_file_is_refused_and_nothing_is_written() {
 #[test]
 #[ignore = "needs dvc"]
 fn dvc_and_pipe_give_the_same_bytes() {
-    for (name, count) in [("plain", 4), ("foreach", 5), ("matrix", 9)] {
+    for (name, count) in [("plain", 4), ("foreach", 5), ("matrix", 9), ("words", 2)] {
         let (ours, theirs) = (converted(name).0, Project::copied(&format!("tests/projects/{name}")));
-        theirs.sh("export DVC_NO_ANALYTICS=1 SHELL=/bin/bash; dvc init -q --no-scm; dvc config core.check_update false; dvc repro").ok();
+        theirs.sh("export DVC_NO_ANALYTICS=1 CI=1 SHELL=/bin/bash; dvc init -q --no-scm; dvc config core.check_update false; dvc repro").ok();
         let view = ours.root.join("outputs/pipeline");
         let outputs: Vec<_> =
             files_under(&view).into_iter().filter(|path| path.parent() != Some(&view)).collect();

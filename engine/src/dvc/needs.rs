@@ -1,0 +1,110 @@
+//! What a stage's code takes from the machine. DVC hands over all of it, and `pipe` only what is declared.
+
+use super::code::Code;
+use super::text::mentions;
+use indexmap::IndexSet;
+
+const GPU_PACKAGES: [&str; 16] = [
+    "accelerate",
+    "cudf",
+    "cuml",
+    "cupy",
+    "deepspeed",
+    "diffusers",
+    "fastai",
+    "jax",
+    "keras",
+    "lightning",
+    "pytorch_lightning",
+    "sentence_transformers",
+    "tensorflow",
+    "transformers",
+    "ultralytics",
+    "vllm",
+];
+const GPU_WORDS: [&str; 8] =
+    ["cuda", "gpu", "gpus", "GPU", "gpu_hist", "torchrun", "nvidia-smi", "CUDA_VISIBLE_DEVICES"];
+
+/// The variables that a package reads, to find its service and log in.
+const SERVICES: [(&[&str], &str); 10] = [
+    (&["mlflow"], "MLFLOW_*"),
+    (&["wandb"], "WANDB_*"),
+    (&["comet_ml"], "COMET_*"),
+    (&["neptune"], "NEPTUNE_*"),
+    (&["clearml"], "CLEARML_*"),
+    (&["dagshub"], "DAGSHUB_*"),
+    (&["kaggle", "kagglehub"], "KAGGLE_*"),
+    (&["openai"], "OPENAI_*"),
+    (&["aws", "boto3", "s3fs", "mlflow"], "AWS_*"),
+    (&["huggingface_hub", "transformers", "datasets"], "HF_TOKEN"),
+];
+
+/// What the shell or `pipe` sets.
+const PROVIDED: [&str; 18] = [
+    "CUDA_VISIBLE_DEVICES",
+    "DVC_ROOT",
+    "DVC_STAGE",
+    "HOME",
+    "IFS",
+    "LD_LIBRARY_PATH",
+    "LINENO",
+    "NF",
+    "OLDPWD",
+    "OMP_NUM_THREADS",
+    "OPTARG",
+    "OPTIND",
+    "PIPESTATUS",
+    "PWD",
+    "RANDOM",
+    "SECONDS",
+    "TMPDIR",
+    "UID",
+];
+
+pub fn uses_gpu(code: &Code) -> bool {
+    GPU_PACKAGES.iter().any(|package| code.packages.contains(*package))
+        || GPU_WORDS.iter().any(|word| mentions(&code.text, word))
+}
+
+/// The variables that the code reads by name.
+pub fn variables(code: &Code) -> IndexSet<String> {
+    let name_at =
+        |text: &str| text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next().map(str::to_owned);
+    let mut names = IndexSet::new();
+    for reader in ["environ[", "environ.get(", "environ.setdefault(", "getenv(", "ENV["] {
+        let arguments = code.text.split(reader).skip(1);
+        names.extend(arguments.filter_map(|after| name_at(after.trim_start().strip_prefix(['"', '\''])?)));
+    }
+    names.extend(code.text.split("oc.env:").skip(1).filter_map(name_at));
+    let in_shell =
+        code.shell_text.split('$').skip(1).filter_map(|after| name_at(after.trim_start_matches('{')));
+    // By custom, a script's own variables are in lower case.
+    names.extend(in_shell.filter(|name| *name == name.to_uppercase()));
+    let inherited = crate::bind::variables::base();
+    names.retain(|name| {
+        name.starts_with(|c: char| c.is_ascii_alphabetic())
+            && !PROVIDED.contains(&name.as_str())
+            && !name.starts_with("BASH")
+            && !name.starts_with("PIPE_")
+            && !inherited.contains_key(std::ffi::OsStr::new(name))
+    });
+    names
+}
+
+/// Whether a change to this variable should rerun the stage. Who logs in, and where, changes no result.
+pub fn is_setting(name: &str) -> bool {
+    let others =
+        ["KEY", "TOKEN", "SECRET", "PASS", "CREDENTIAL", "AUTH", "USER", "SLURM_", "HOSTNAME", "TRACKING"];
+    !others.iter().any(|part| name.to_uppercase().contains(part))
+}
+
+/// Names and globs of the variables that its packages read.
+pub fn service_variables(code: &Code) -> impl Iterator<Item = String> {
+    let is_used = |name: &&str| {
+        code.packages.contains(*name) || code.shell_text.split_whitespace().any(|word| word == *name)
+    };
+    SERVICES
+        .iter()
+        .filter(move |(packages, _)| packages.iter().any(is_used))
+        .map(|(_, glob)| (*glob).to_owned())
+}

@@ -1,0 +1,101 @@
+//! What the converter finds in a stage's code: files, variables and a GPU.
+
+use super::*;
+
+fn stage(project: &Project, name: &str) -> toml::Value {
+    project.read("pipeline.toml").parse::<toml::Table>().unwrap()["stage"][name].clone()
+}
+
+fn sorted(list: &toml::Value) -> Vec<String> {
+    let mut items: Vec<String> = list.clone().try_into().unwrap();
+    items.sort();
+    items
+}
+
+const PYTHON: [(&str, &str); 11] = [
+    (
+        "dvc.yaml",
+        "stages: {a: {cmd: python3 scripts/a.py > o, outs: [o]}, b: {cmd: python3 -m tool > p, outs: [p]}}",
+    ),
+    (
+        "scripts/a.py",
+        "import json, near as n  # import unused\nfrom lab.models import (\n    deep,\n)\n\
+         print(n.N + deep.N, open('conf/c.yaml').read())",
+    ),
+    ("scripts/near.py", "N = 1"),
+    ("scripts/unused.py", ""),
+    ("src/lab/__init__.py", ""),
+    ("src/lab/models/deep.py", "from ..base import N"),
+    ("src/lab/base.py", "N = 2"),
+    ("conf/c.yaml", "c"),
+    ("tool/__main__.py", "from . import part"),
+    ("tool/part.py", "print('part')"),
+    ("o", "from an earlier run"),
+];
+
+#[test]
+fn local_modules_are_declared() {
+    let (project, _) = of_files(&PYTHON);
+    let library = ["src/lab/__init__.py", "src/lab/base.py", "src/lab/models/deep.py"];
+    assert_eq!(
+        sorted(&stage(&project, "a")["files"]),
+        [["conf/c.yaml", "scripts/a.py", "scripts/near.py"], library].concat()
+    );
+    assert_eq!(sorted(&stage(&project, "b")["files"]), ["tool/__main__.py", "tool/part.py"]);
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn a_script_finds_its_modules_and_reruns_when_one_changes() {
+    let (project, _) = of_files(&PYTHON);
+    assert_eq!(output(&project, "", "a/o"), "3 c\n");
+    assert_eq!(project.read("outputs/pipeline/b/p"), "part\n");
+    assert_eq!(output(project.write("src/lab/base.py", "N = 20"), "", "a/o"), "21 c\n");
+}
+
+#[test]
+fn files_that_a_command_names_are_declared_but_no_secrets() {
+    let stages =
+        "stages: {s: {cmd: 'sh run.sh --config=\"my conf\" --env .env --data raw/all >log', outs: [o]}}";
+    let (project, said) = of_files(&[
+        ("dvc.yaml", stages),
+        ("run.sh", ". ./lib.sh"),
+        ("lib.sh", "cp \"${1#--config=}\" o"),
+        ("my conf", "1"),
+        (".env", "TOKEN=1"),
+        ("log", ""),
+        ("raw/all/x", ""),
+    ]);
+    said.says("the .env file").says("raw/all, which");
+    assert_eq!(sorted(&stage(&project, "s")["files"]), ["lib.sh", "my conf", "run.sh"]);
+    assert_eq!(output(&project, "", "s/o"), "1");
+}
+
+#[test]
+fn variables_arrive_and_a_setting_reruns_the_stage() {
+    let stages = "stages: {s: {wdir: w, cmd: 'echo $SIZE $MY_TOKEN $DVC_STAGE > $DVC_ROOT/w/o', outs: [o]}}";
+    let (project, said) = of_files(&[("dvc.yaml", stages)]);
+    said.says("`pass_env`");
+    let run = |variables: &str| {
+        project.sh(&format!("{variables} pipe run pipeline.toml")).ok();
+        project.read("outputs/pipeline/s/w/o")
+    };
+    assert_eq!(run("SIZE=small MY_TOKEN=first"), "small first s\n");
+    assert_eq!(run("SIZE=small MY_TOKEN=second"), "small first s\n");
+    assert_eq!(run("SIZE=large MY_TOKEN=second"), "large second s\n");
+}
+
+#[test]
+fn a_stage_that_can_use_a_gpu_gets_one_or_is_named() {
+    let project = Project::empty();
+    project.write(
+        "dvc.yaml",
+        "stages: {fit: {cmd: python fit.py, outs: [o]}, plain: {cmd: echo > p, outs: [p]}}",
+    );
+    project.write("fit.py", "import net, wandb").write("net.py", "torch.cuda.init(os.getenv('RANKS'))");
+    project.sh("CUDA_VISIBLE_DEVICES= pipe init --from dvc.yaml").ok().says("the GPU of `fit`,");
+    project.sh("rm pipeline.toml; CUDA_VISIBLE_DEVICES=0 pipe init --from dvc.yaml").ok();
+    assert_eq!(stage(&project, "fit")["resources"]["gpus"].as_integer(), Some(1));
+    assert_eq!(sorted(&stage(&project, "fit")["pass_env"]), ["RANKS", "WANDB_*"]);
+    assert!(stage(&project, "plain").get("resources").is_none());
+}
