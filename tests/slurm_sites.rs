@@ -188,7 +188,9 @@ fn a_success_needs_no_listing_and_a_listing_is_of_one_user() {
 fn a_queued_job_outlasts_gc_and_runs_that_cannot_see_it() {
     let _turn = cluster();
     let project = site(ONE_TASK, &[("squeue", "exit 0")]);
+    project.sh("umask 002; mkdir .pipe").ok();
     let batch = leave_queued(&project);
+    assert_eq!(project.sh("find .pipe/slurm -maxdepth 0 -perm -g+w").ok().out, ".pipe/slurm\n");
     let origin = format!(".pipe/slurm/{batch}/origin");
     let own = project.json(&origin);
     project.write("in", "second\n");

@@ -12,7 +12,7 @@ use crate::plan::Source;
 use crate::{Cause, Error, Result};
 use foldhash::HashSet;
 use pipe_builtin::Backend;
-use pipe_store::{AtPath, Key, Store};
+use pipe_store::{AtPath, Key, Store, create_shared, revalidate};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::fs;
@@ -131,7 +131,7 @@ impl Batch {
         jobs: impl Iterator<Item = &'a Job>,
     ) -> Result<Self> {
         let root = root(store);
-        fs::create_dir_all(&root).at("create", &root)?;
+        create_shared(&root).at("create", &root)?;
         let draft = tempfile::Builder::new().prefix("pipe-").rand_bytes(12).tempdir_in(&root);
         let draft = draft.at("write in", &root)?;
         let folder = draft.path();
@@ -149,6 +149,7 @@ impl Batch {
 
     pub fn all(store: &Store) -> Result<Vec<Self>> {
         let root = root(store);
+        revalidate(&root);
         let entries = fs::read_dir(&root).if_present("read", &root)?.into_iter().flatten();
         let folders = entries.map(|entry| entry.map(|entry| entry.path()));
         let folders = folders.collect::<std::io::Result<Vec<_>>>().at("read", &root)?;
@@ -162,7 +163,9 @@ impl Batch {
 
     /// None, until the batch is whole.
     pub fn keys(&self) -> Result<Vec<Key>> {
-        Ok(read_if_whole(&self.folder.join("keys"))?.unwrap_or_default())
+        let path = self.folder.join("keys");
+        revalidate(&path);
+        Ok(read_if_whole(&path)?.unwrap_or_default())
     }
 
     pub fn setting(&self) -> Result<Setting> {
