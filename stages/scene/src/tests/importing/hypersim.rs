@@ -7,9 +7,9 @@ const SPLITS: &str = "metadata_images_split_scene_v1.csv";
 #[test]
 fn test_scenes_are_read_only_on_request_and_held_out() {
     let bench = Bench::new();
-    let (originals, capture) = (originals(&bench, 2), bench.fresh());
-    write_hypersim(&capture, "ai_001_001", "val", &originals);
-    write_hypersim(&capture, "ai_001_002", "Test", &originals);
+    let (originals, capture) = (originals(&bench, 4), bench.fresh());
+    write_hypersim(&capture, "ai_001_001", "val", &originals[..2]);
+    write_hypersim(&capture, "ai_001_002", "Test", &originals[2..]);
     let splits = |with| placed(&bench, &capture, with).0;
     assert_eq!(splits(json!({ "format": "hypersim", "splits": { "train": 1 } })), ["val/ai_001_001:2"]);
     assert_eq!(
