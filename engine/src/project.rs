@@ -25,10 +25,17 @@ impl Builtins {
         })
     }
 
+    /// The versions of a built-in, the newest first.
+    pub(crate) fn versions(&self, name: &str) -> Vec<u32> {
+        let mut versions: Vec<u32> =
+            self.entries.iter().filter(|entry| entry.name == name).map(|entry| entry.version).collect();
+        versions.sort_unstable_by(|a, b| b.cmp(a));
+        versions
+    }
+
     /// Says so if a later version exists, which is only ever made to correct wrong results.
     pub(crate) fn correction(&self, name: &str, version: u32) -> Option<String> {
-        let newest =
-            self.entries.iter().filter(|entry| entry.name == name).map(|entry| entry.version).max()?;
+        let newest = *self.versions(name).first()?;
         (newest > version)
             .then(|| format!("`{name}@{version}` can give wrong results, which version {newest} corrects"))
     }

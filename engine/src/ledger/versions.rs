@@ -36,8 +36,7 @@ impl Project {
             |layout: &Layout| OnRecord::of(registrar.anew(), layout, &mut binder).unwrap_or_default();
         let (mut most, mut chosen) = (on_record(&newest), newest);
         let each = |name: &'static str| {
-            let entries = self.builtins.entries.iter().filter(|entry| entry.name == name);
-            entries.map(|entry| (name.to_owned(), entry.version)).sorted().rev()
+            self.builtins.versions(name).into_iter().map(move |version| (name.to_owned(), version))
         };
         for versions in corrected.into_iter().map(each).multi_cartesian_product().skip(1) {
             if most.is_whole {

@@ -338,7 +338,7 @@ impl Builtins {
             }
             let mut names = vec![format!("{}@{}", entry.name, entry.version)];
             // A name with no `@` means the newest version.
-            if !self.entries.iter().any(|other| other.name == entry.name && other.version > entry.version) {
+            if self.versions(entry.name).first() == Some(&entry.version) {
                 names.insert(0, entry.name.to_owned());
             }
             rules.push(json!({ "if": { "properties": { "uses": { "enum": names } }, "required": ["uses"] }, "then": { "properties": { "with": with } } }));

@@ -233,11 +233,9 @@ impl Layout {
 
     /// The built-ins that stages name with no `@`, and that have more than one version.
     pub fn corrected_builtins(&self) -> BTreeSet<&'static str> {
-        let builtins = &self.project.builtins;
         let named =
             self.pipeline.declared.values().filter_map(|declared| super::action::named(self, declared));
-        let has_several =
-            |name: &&str| builtins.entries.iter().filter(|entry| entry.name == *name).count() > 1;
+        let has_several = |name: &&str| self.project.builtins.versions(name).len() > 1;
         named.filter(|named| !named.is_pinned).map(|named| named.entry.name).filter(has_several).collect()
     }
 
