@@ -49,7 +49,7 @@ def lay_out(folder: Path, count: int) -> Path:
 
 
 def report(work: str, ours: Cost, peer: str, theirs: Cost) -> None:
-    row(work, ours, peer, theirs, f"{ours.cpu / theirs.cpu:.3g} × CPU")
+    row(work, ours, peer, theirs, f"{theirs.cpu / ours.cpu:.3g} × as fast by CPU")
 
 
 def race(work: str, ours: Side, peer: str, theirs: Side, turns: int) -> None:

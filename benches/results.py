@@ -99,7 +99,14 @@ def in_turns(turns: int, *sides: Side) -> list[Cost]:
 
 
 def report(work: str, ours: Cost, peer: str, theirs: Cost, aim: str) -> None:
-    row(work, ours, peer, theirs, f"{ours.wall / theirs.wall:.3g} × wall, {ours.cpu / theirs.cpu:.3g} × CPU", aim)
+    row(
+        work,
+        ours,
+        peer,
+        theirs,
+        f"{theirs.wall / ours.wall:.3g} × as fast by wall, {theirs.cpu / ours.cpu:.3g} × as fast by CPU",
+        aim,
+    )
 
 
 def column(cost: Cost, name: str) -> list[float]:
@@ -111,13 +118,13 @@ def mlflow(project: Path) -> None:
     best = column(run(TOP, project), "metrics.m0")
     assert len(best) == 20 and best == column(run(MLFLOW_TOP, tracker), "metrics.m0")
     ours, theirs = in_turns(5, (TOP, project), (MLFLOW_TOP, tracker))
-    report("the top 20 under a filter", ours, "MLflow", theirs, "0.1")
+    report("the top 20 under a filter", ours, "MLflow", theirs, "10")
     ours, theirs = run(ALL, project), run(MLFLOW_ALL, tracker)
     assert sorted(column(ours, "metrics.m19")) == sorted(column(theirs, "metrics.m19"))
     assert len(column(ours, "metrics.m19")) == COUNT
-    report("all rows as CSV", ours, "MLflow", theirs, "0.05")
+    report("all rows as CSV", ours, "MLflow", theirs, "20")
     ours, idle = in_turns(15, (TOP, project), ([PIPE, *RUN], project))
-    report("the top 20 under a filter", ours, "a run with nothing to do", idle, "3")
+    report("the top 20 under a filter", ours, "a run with nothing to do", idle, "0.33")
 
 
 def store_bytes(project: Path) -> int:
@@ -129,7 +136,7 @@ def recording(project: Path) -> None:
     run(["cp", "-a", project, copy])
     assert "every result exists" in run([before, *RUN], copy).output
     ours, theirs = in_turns(31, ([PIPE, *RUN], project), ([before, *RUN], copy))
-    report("a run with nothing to do", ours, "with no record", theirs, "1.05")
+    report("a run with nothing to do", ours, "with no record", theirs, "0.95")
     for work, changes in [("nothing to do", [0] * 5), ("one new task", list(range(1, 6)))]:
         start = store_bytes(project)
         for other in changes:
@@ -141,7 +148,7 @@ def scale(project: Path) -> None:
     large = make_project(project.with_name("large"), 10 * COUNT)
     for work, command in [("the top 20 under a filter", TOP), ("all rows as CSV", ALL), ("as JSON", [*ALL, "--json"])]:
         ours, small = in_turns(3, (command, large), (command, project))
-        report(f"{10 * COUNT:,} results, {work}", ours, f"{COUNT:,}", small, "12, in 500 MiB")
+        report(f"{10 * COUNT:,} results, {work}", ours, f"{COUNT:,}", small, "0.083, in 500 MiB")
 
 
 if __name__ == "__main__":

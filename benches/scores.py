@@ -170,7 +170,7 @@ def compare(rows: int, folder: Path, peer: str, turns: int) -> None:
         check_agreement(folder, json.loads(theirs.output))
         costs.append((ours, theirs))
     ours, theirs = map(median, zip(*costs, strict=True))
-    row(f"{rows:,} rows", ours, peer, theirs, f"{ours.cpu / theirs.cpu:.3g} × CPU")
+    row(f"{rows:,} rows", ours, peer, theirs, f"{theirs.cpu / ours.cpu:.3g} × as fast by CPU")
 
 
 def main() -> None:

@@ -38,7 +38,9 @@ def small(root: Path) -> None:
         run(["dvc", "remote", "modify", "lab", "endpointurl", os.environ["AWS_ENDPOINT_URL"]], folder)
     run(["bash", "-c", f"{SMALL_FILES}; dvc add d; cp d.dvc {there}"], here)
     theirs = run(["dvc", "push"], here) + run(["dvc", "pull"], there)
-    row("10,000 files of 1 KiB, pushed and pulled", ours, "DVC", theirs, f"{ours.cpu / theirs.cpu:.3g} × CPU")
+    row(
+        "10,000 files of 1 KiB, pushed and pulled", ours, "DVC", theirs, f"{theirs.cpu / ours.cpu:.3g} × as fast by CPU"
+    )
 
 
 def large(root: Path) -> None:

@@ -7,13 +7,13 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-/// A declarative pipeline engine whose results prove themselves
+/// Run machine-learning pipelines, reuse their results, and seal conclusions that others can verify
 #[derive(Parser)]
 #[command(name = "pipe", version = env!("PIPE_BUILD"), max_term_width = 100)]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
-    /// The store [default: .pipe in the project folder]
+    /// The folder that stores results [default: .pipe in the project folder]
     #[arg(
         long,
         global = true,
@@ -23,17 +23,17 @@ pub struct Arguments {
         help_heading = "Global options"
     )]
     pub store: Option<PathBuf>,
-    /// Print one JSON document, also on failure
+    /// Print the output as one JSON document, even on failure
     #[arg(long, global = true, help_heading = "Global options")]
     pub json: bool,
-    /// Log more
+    /// Log more detail; -vv logs the most
     #[arg(short, long, global = true, action = ArgAction::Count, help_heading = "Global options")]
     pub verbose: u8,
 }
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Run the tasks that have no result yet, and seal the decisions
+    /// Run the tasks that have no result yet, reuse the others, and seal the decisions
     #[command(after_help = "Example: pipe run train.toml --set lr=0.01 -j 4")]
     Run {
         #[command(flatten)]
@@ -43,46 +43,49 @@ pub enum Command {
         /// After a failure, still run every task that does not depend on it
         #[arg(short, long)]
         keep_going: bool,
-        /// Retract the failures that `may_fail` made results of, and run those tasks again
+        /// Rerun the tasks whose failures `may_fail` recorded as results, and retract those failures
         #[arg(long)]
         retry_failed: bool,
-        /// Fail if a named stage's task (any task, where none is named) has a result already
+        /// Fail instead of reusing a result of the named stages, or of any stage if none is named
         #[arg(long)]
         fresh: bool,
-        /// Let a frozen definition read its holdouts, which spends them
+        /// Let a frozen pipeline read its held-out data, which counts as one use of each holdout
         #[arg(long)]
         open_holdout: bool,
-        /// Try the pipeline with REF in a holdout's place, as in raw.holdout=raw/val, and seal nothing
+        /// Try the pipeline on other data in place of a holdout, as in raw.holdout=raw/val; nothing is sealed
         #[arg(long, value_name = "NAME.holdout=REF", value_parser = pair::<String>, conflicts_with_all = ["open_holdout", "outputs"])]
         rehearse: Vec<(String, String)>,
-        /// Start the named task from the resume folder of another key, or of its last attempt; seals disclose it
+        /// Start the named task from the checkpoints of another key, or of its last attempt with `last`; seals
+        /// disclose this
         #[arg(long, value_name = "KEY")]
         resume_from: Option<String>,
         /// Print the tasks' logs on stderr as they are written
         #[arg(long)]
         stream: bool,
-        /// Where to show the outputs [default: outputs in the project folder]
+        /// Where to put this run's outputs [default: outputs in the project folder]
         #[arg(long, value_name = "DIR")]
         outputs: Option<PathBuf>,
         /// Where tasks run
         #[arg(long, default_value = "local")]
         executor: Executor,
-        /// Pass this to sbatch, as in --slurm-arg=--partition=gpu
+        /// Pass an option to sbatch, as in --slurm-arg=--partition=gpu
         #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
         slurm_arg: Vec<String>,
         /// Keep at most this many jobs in Slurm's queue, waiting or running [default: 5000]
         #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
         slurm_max_jobs: Option<u32>,
-        /// The time between routine calls of squeue [default: 30s]
+        /// How often to poll squeue [default: 30s]
         #[arg(long, value_name = "TIME", value_parser = poll_interval)]
         slurm_poll: Option<Duration>,
-        /// Do not check that a node's probes print what they print here
+        /// Do not check that probes print the same on each node as on this machine
         #[arg(long)]
         slurm_skip_probes: bool,
         #[command(flatten)]
         remote: Shared,
     },
-    /// Say which tasks would run, and why
+    /// Show which tasks would run, and why
+    ///
+    /// It runs no task, but it does run the manifest's `probes`, which are commands, without isolation.
     #[command(after_help = "Example: pipe status train.toml --set lr=0.01")]
     Status {
         #[command(flatten)]
@@ -90,50 +93,54 @@ pub enum Command {
         #[command(flatten)]
         remote: Shared,
     },
-    /// Exit 0 only if every task has a result and every seal passes
+    /// Check that every task has a result and every seal passes, as in CI
+    ///
+    /// It exits 0 only if both are true. It runs no task, but it does run the manifest's `probes`, which are
+    /// commands, without isolation. With --seal it runs nothing, and takes the probes' output from the bundle,
+    /// so use --seal on a pull request that you do not trust.
     #[command(after_help = "Example: pipe check train.toml --seal decision.tar --junit gates.xml")]
     Check {
         #[command(flatten)]
         pipeline: Targeted,
-        /// Check against this bundle instead of a store; once for each seal
+        /// Check against this bundle instead of the store; repeat it for each seal
         #[arg(long, value_name = "BUNDLE")]
         seal: Vec<PathBuf>,
-        /// Let results pass that `accept` or `--resume-from` gave
+        /// Allow results that came from `pipe accept` or `--resume-from`
         #[arg(long)]
         allow_accepted: bool,
-        /// Also demand that every seal is preregistered
+        /// Also require that every seal is preregistered
         #[arg(long)]
         preregistered: bool,
-        /// Demand a signature by a key in this allowed_signers file
+        /// Require a signature by a key in this allowed_signers file
         #[arg(long, value_name = "FILE")]
         signers: Option<PathBuf>,
         /// Write the gates as JUnit XML
         #[arg(long, value_name = "FILE")]
         junit: Option<PathBuf>,
-        /// Add the gates, as Markdown, to the end of this file
+        /// Append the gates to this file as Markdown
         #[arg(long, value_name = "FILE")]
         markdown: Option<PathBuf>,
         #[command(flatten)]
         remote: Shared,
     },
-    /// Hash a seal's contents again, replay its tasks, and compare
+    /// Check a seal's hashes, run its tasks again, and compare their outputs with the sealed ones
     #[command(after_help = "Example: pipe verify claim.tar --signers allowed_signers")]
     Verify {
-        /// An id, a unique prefix or a bundle [default: the latest run's]
+        /// A seal's id, a unique prefix of it, or a bundle [default: the latest run's seal]
         seal: Option<String>,
-        /// Every seal in the store
+        /// Verify every seal in the store
         #[arg(long, conflicts_with = "seal")]
         all: bool,
-        /// Only hash, derive what the seal states and judge the gates
+        /// Run no task: only check the hashes, recompute the keys and evaluate the gates
         #[arg(long, conflicts_with = "end_to_end")]
         no_replay: bool,
         /// Replay only this stage
         #[arg(long, value_name = "NAME")]
         stage: Option<String>,
-        /// Feed each replay the replayed outputs, not the sealed ones
+        /// Give each task the replayed outputs of earlier tasks, instead of the sealed ones
         #[arg(long)]
         end_to_end: bool,
-        /// Where a source with `snapshot = false` is now
+        /// The current path of a source that has `snapshot = false`
         #[arg(long, value_name = "NAME=PATH", value_parser = pair::<PathBuf>)]
         source: Vec<(String, PathBuf)>,
         #[command(flatten)]
@@ -146,19 +153,19 @@ pub enum Command {
     /// List every result of this project, with its parameters and values
     #[command(after_help = "Example: pipe results train --sort metrics.val_acc --descending --limit 10")]
     Results(crate::results::Listing),
-    /// Draw results' curves overlaid, or one point a result
+    /// Plot the curves of several results together, or one point for each result
     #[command(after_help = "Example: pipe plot train --y curve.loss --over seed -o loss.svg")]
     Plot(crate::plot::Plotting),
     /// Print the curves in a result's output as CSV
     #[command(after_help = "Example: pipe curve 3fa9c1 events > curves.csv")]
     Curve(crate::results::OneOutput),
-    /// Print a read-only path of a result's output, which is good until the next gc
+    /// Print a read-only path to a result's output, which is valid until the next gc
     #[command(after_help = "Example: pipe path 3fa9c1 model")]
     Path(crate::results::OneOutput),
-    /// List the runs, the seals and the ledger
+    /// List past runs, seals, freezes, holdout openings and retractions
     #[command(after_help = "Example: pipe log --json")]
     Log,
-    /// Show a seal, a definition, or a task's result or last attempt, with its log
+    /// Show a seal, a frozen definition, or a task's result or last attempt with its log
     #[command(after_help = "Example: pipe show 'train[seed=2]'")]
     Show {
         /// A seal, bundle, key, definition or task name [default: the latest run's seal]
@@ -169,127 +176,127 @@ pub enum Command {
     Logs {
         /// A task's name, or a key
         task: String,
-        /// Go on printing until the task has ended
+        /// Keep printing new lines until the task ends
         #[arg(short, long)]
         follow: bool,
     },
-    /// Say what differs between two seals, or two results
+    /// Show the differences between two seals, or two results
     #[command(after_help = "Example: pipe diff 3fa9c1 8be207")]
     Diff {
-        /// A seal or bundle; or a key or task
+        /// A seal or a bundle, or else a result's key or a task's name
         from: String,
-        /// Another
+        /// The seal or result to compare it with
         to: String,
     },
     /// Make a writable copy of a seal's or a result's output
     #[command(after_help = "Example: pipe get 3fa9c1 'train[seed=2].model' model.pkl")]
     Get {
-        /// A seal or bundle; or a key or task
+        /// A seal or a bundle, or else a result's key or a task's name
         seal: String,
-        /// Of a seal, an output or source, as in `inputs`; of a result, an output's name
+        /// For a seal, an output or a source, written as in `inputs`; for a result, the name of an output
         reference: String,
-        /// Where to put it; nothing may be there
+        /// The path of the copy; it must not exist
         destination: PathBuf,
     },
-    /// Write a seal's manifests, files, locks and sources as a project
+    /// Restore a seal's manifests, code, lock files and sources as a project folder
     #[command(after_help = "Example: pipe checkout decision.tar rerun")]
     Checkout {
-        /// An id, a unique prefix or a bundle
+        /// A seal's id, a unique prefix of it, or a bundle
         seal: String,
         /// The folder to write; it must be absent or empty
         #[arg(value_name = "DIR")]
         folder: PathBuf,
     },
-    /// Write a seal as one HTML page that needs no network
+    /// Write a seal's report, as one HTML page that works offline
     #[command(after_help = "Example: pipe report -o report.html")]
     Report {
-        /// An id, a unique prefix or a bundle [default: the latest run's]
+        /// A seal's id, a unique prefix of it, or a bundle [default: the latest run's seal]
         seal: Option<String>,
         /// The file to write; it must not exist
         #[arg(short, long, value_name = "FILE")]
         output: PathBuf,
     },
-    /// Serve a page of this project's runs, results and seals, on this machine only
+    /// Serve a local web page of this project's runs, results and seals
     #[command(after_help = "Example: pipe ui --port 8080")]
     Ui {
         /// The port on 127.0.0.1 [default: a free one]
         #[arg(long, value_name = "N")]
         port: Option<u16>,
     },
-    /// Score requests over HTTP, by the fusion constants of a seal that passes
+    /// Serve fused scores over HTTP, using the fusion constants in a seal that passes
     #[command(after_help = "Example: pipe serve 3fa9c1 sweep.constants --port 8080")]
     Serve(crate::serve::Serving),
-    /// Draw the stages and what they need
+    /// Print the graph of the stages and their dependencies
     #[command(after_help = "Example: pipe graph train.toml --format dot | dot -Tsvg > graph.svg")]
     Graph {
         #[command(flatten)]
         pipeline: Targeted,
-        /// The language to draw in
+        /// The format of the graph
         #[arg(long, default_value = "mermaid")]
         format: Notation,
     },
-    /// Open a shell in a task's world, and record nothing
+    /// Open a shell with a task's files, inputs and environment, for debugging; nothing is recorded
     #[command(after_help = "Example: pipe shell train.toml prepare -- ls -R")]
     Shell {
         #[command(flatten)]
         pipeline: Pipeline,
-        /// A stage, or one cell of it
+        /// A stage, or one task of it, as in train[seed=2]
         task: Option<String>,
         /// Run the task's own command on the terminal, with a copy of its resume folder
         #[arg(long, conflicts_with = "command")]
         run: bool,
-        /// What to run instead of bash
+        /// A command to run instead of bash
         #[arg(last = true)]
         command: Vec<OsString>,
     },
-    /// Take tasks' last results for their present keys, where only `files` differ; seals disclose it
+    /// Keep tasks' last results after an edit to their `files`, without a rerun; seals disclose this
     #[command(after_help = "Example: pipe accept train.toml train --reason 'only a comment changed'")]
     Accept {
         #[command(flatten)]
         pipeline: Pipeline,
-        /// Stages or tasks
+        /// The stages or tasks whose results to keep
         tasks: Vec<String>,
-        /// Why the results still hold; it stays on record
+        /// Why the results are still valid; the reason is recorded
         #[arg(long, value_name = "TEXT")]
         reason: String,
     },
-    /// Put a pipeline's definition on record, before its results are known
+    /// Preregister a pipeline: record its definition before its results are known
     #[command(after_help = "Example: pipe freeze train.toml")]
     Freeze {
         #[command(flatten)]
         pipeline: Pipeline,
     },
-    /// Withdraw a result, a seal or a definition
+    /// Withdraw a result, a seal or a frozen definition
     #[command(after_help = "Example: pipe retract 3fa9c1 --reason 'the labels were shifted'")]
     Retract {
-        /// A key, seal or definition, or a unique prefix
+        /// A result's key, the id of a seal or a definition, or a unique prefix of one
         id: String,
-        /// Why; it stays on record
+        /// Why it is withdrawn; the reason is recorded
         #[arg(long, value_name = "TEXT")]
         reason: String,
     },
-    /// Write a seal and all that a replay needs as one tar
+    /// Write a bundle: one tar file with a seal and everything needed to verify it
     #[command(after_help = "Example: pipe export --thin -o decision.tar")]
     Export {
-        /// An id, a unique prefix or a bundle [default: the latest run's]
+        /// A seal's id, a unique prefix of it, or a bundle [default: the latest run's seal]
         seal: Option<String>,
         /// The file to write; it must not exist
         #[arg(short, long, value_name = "FILE")]
         output: PathBuf,
-        /// Only the records and gate inputs, small enough to commit
+        /// Include only the records and the gates' inputs, so that the bundle is small enough to commit
         #[arg(long)]
         thin: bool,
-        /// Take the tasks' logs too
+        /// Also include the tasks' logs
         #[arg(long)]
         logs: bool,
-        /// Take held-out bytes too
+        /// Also include held-out data
         #[arg(long)]
         with_holdout: bool,
     },
-    /// Take a bundle's seal into the store, and its receipts as results
+    /// Add a bundle's seal and results to the store, so that runs can reuse them
     #[command(after_help = "Example: pipe import claim.tar --signers allowed_signers")]
     Import {
-        /// The bundle
+        /// The bundle to import
         file: PathBuf,
         #[command(flatten)]
         trust: Grounds,
@@ -297,104 +304,115 @@ pub enum Command {
     /// Sign a seal with an SSH key
     #[command(after_help = "Example: pipe sign --key ~/.ssh/id_ed25519")]
     Sign {
-        /// An id, a unique prefix or a bundle [default: the latest run's]
+        /// A seal's id, a unique prefix of it, or a bundle [default: the latest run's seal]
         seal: Option<String>,
-        /// A private key
+        /// The SSH private key to sign with
         #[arg(long, value_name = "FILE", required_unless_present = "signature")]
         key: Option<PathBuf>,
-        /// Add what `ssh-keygen -Y sign -n pipe-seal` made of the seal's file
+        /// Attach a signature of the seal's file that you made with `ssh-keygen -Y sign -n pipe-seal`
         #[arg(long, value_name = "FILE", conflicts_with = "key")]
         signature: Option<PathBuf>,
     },
-    /// Send results, seals and the ledger to a remote
+    /// Upload results, seals and the ledger to a remote
     #[command(after_help = "Example: pipe push --remote s3://lab/pipe")]
     Push {
         #[command(flatten)]
         remote: Shared,
-        /// Send the tasks' logs too
+        /// Also upload the tasks' logs
         #[arg(long)]
         logs: bool,
-        /// Send held-out bytes too
+        /// Also upload held-out data
         #[arg(long)]
         with_holdout: bool,
     },
-    /// Take in a remote's results, seals and ledgers
+    /// Download a remote's results, seals and ledgers
     #[command(after_help = "Example: pipe pull --remote s3://lab/pipe")]
     Pull {
         #[command(flatten)]
         remote: Shared,
-        /// Take held-out bytes too, where the remote has them
+        /// Also download held-out data, if the remote has it
         #[arg(long)]
         with_holdout: bool,
     },
-    /// Say what takes the store's space, by source and stage
+    /// Show the store's disk usage, by source and stage
     #[command(after_help = "Example: pipe du")]
     Du,
-    /// Keep a result or a resume folder through every gc
+    /// Protect a result or a resume folder from gc
     #[command(after_help = "Example: pipe pin 3fa9c1")]
     Pin {
         /// A key, or a task's name
         key: String,
     },
-    /// Take a pin away
+    /// Remove a pin, so that gc can delete the result or resume folder
     #[command(after_help = "Example: pipe unpin 3fa9c1")]
     Unpin {
         /// A key, or a task's name
         key: String,
     },
-    /// Drop what no result, seal or resume folder names
+    /// Free disk space in the store
+    ///
+    /// With no option, it keeps every result that could be reused, however old, and every resume folder. It
+    /// deletes only temporary files, the work folders of failed and killed tasks, the outputs of retracted
+    /// results, the built environments that no pipeline's latest run uses, and stored sources and code that
+    /// nothing refers to. Add --unused or --older-than to delete old results too.
+    ///
+    /// It never deletes receipts, seal records, the ledger, anything pinned, or what queued Slurm jobs need. It
+    /// keeps a seal's data until you name that seal in --forget. It keeps the results of each pipeline's latest
+    /// run, unless they were retracted or the manifest was deleted.
     #[command(after_help = "Example: pipe gc --older-than 14d --dry-run")]
     Gc {
-        /// Also drop outputs that no seal, pin or latest run needs, superseded resume folders and deleted pipelines
+        /// Also delete the outputs that no seal, pin or latest run needs, and superseded resume folders; a
+        /// pipeline whose manifest was deleted no longer counts
         #[arg(long)]
         unused: bool,
-        /// As --unused, of only what no run has used for this long; any resume folder that old goes too
+        /// Like --unused, but delete only what no run has used for this long, including any resume folder that old
         #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
         older_than: Option<Duration>,
-        /// Free this seal's bulk, and keep its record and gate inputs
+        /// Delete this seal's data (its tasks' input and output files) unless something else needs it; its records
+        /// and its gates' inputs are kept
         #[arg(long, value_name = "SEAL")]
         forget: Vec<String>,
-        /// Only name what would go
+        /// List what would be deleted, and delete nothing
         #[arg(long)]
         dry_run: bool,
     },
-    /// Hash the whole store, and set damaged files aside
+    /// Check every file in the store against its hash, and move damaged files aside
     #[command(after_help = "Example: pipe fsck")]
     Fsck {
-        /// Set nothing aside
+        /// Report damaged files, but do not move them
         #[arg(long)]
         dry_run: bool,
     },
-    /// Say what works on this machine, and how to fix what does not
+    /// Check what works on this machine, and show how to fix what does not
     #[command(after_help = "Example: pipe doctor --device cuda")]
     Doctor {
-        /// Examine no other device, and fail unless this one works
+        /// Check only this device, and fail unless it works
         #[arg(long, env = "PIPE_DEVICE", hide_env_values = true, default_value = "auto")]
         device: Device,
     },
-    /// Write a starter project, the shipped pipelines, or a DVC project's manifest
+    /// Write a starter project or the example pipelines, or convert a DVC project
     #[command(after_help = "Example: pipe init --from dvc.yaml")]
     Init {
         /// Where to write [default: the current folder]
         #[arg(conflicts_with = "from")]
         folder: Option<PathBuf>,
-        /// Write Phase 0 and the other shipped pipelines
+        /// Write the pipelines that ship with pipe, such as Phase 0, which trains and audits a view-synthesis model
         #[arg(long, conflicts_with = "from")]
         pipelines: bool,
-        /// Convert this dvc.yaml, or folder, and the pipelines below it to one pipeline.toml
+        /// Convert this dvc.yaml or folder, with the DVC pipelines below it, to one pipeline.toml
         #[arg(long, value_name = "FILE")]
         from: Option<PathBuf>,
     },
     /// Print the JSON Schema of a manifest, for editors
     #[command(after_help = "Example: pipe schema > pipe.schema.json")]
     Schema,
-    /// List the built-ins, or describe one
+    /// List the built-in stages, or describe one
     #[command(after_help = "Example: pipe stages scene.train")]
     Stages {
-        /// A built-in
+        /// The built-in to describe
         name: Option<String>,
     },
-    /// Print the script that completes pipe's commands in a shell
+    /// Print a tab-completion script for a shell
     #[command(after_help = "Example: source <(pipe completions bash)")]
     Completions {
         /// The shell
@@ -409,10 +427,10 @@ pub struct Pipeline {
     /// Apply the parameters of [profile.NAME]
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
-    /// Change one parameter
+    /// Override a parameter; repeat it for several
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair::<String>)]
     set: Vec<(String, String)>,
-    /// Bind a source to a path from the current folder
+    /// Read a source from this path instead, relative to the current folder
     #[arg(long, value_name = "NAME=PATH", value_parser = pair::<PathBuf>)]
     source: Vec<(String, PathBuf)>,
 }
@@ -421,23 +439,23 @@ pub struct Pipeline {
 pub struct Targeted {
     #[command(flatten)]
     pipeline: Pipeline,
-    /// Stages or tasks [default: the seals, and the stages that nothing refers to]
+    /// Stages or tasks, with all that they depend on [default: the seals, and the stages that nothing refers to]
     targets: Vec<String>,
 }
 
 #[derive(Args)]
 pub struct Machine {
-    /// How many CPUs to share out [default: all]
+    /// How many CPUs the tasks may use in total [default: all]
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub jobs: Option<u32>,
-    /// Where tensor built-ins compute
+    /// The device for the built-ins that compute with tensors
     #[arg(long, env = "PIPE_DEVICE", hide_env_values = true, default_value = "auto")]
     device: Device,
 }
 
 #[derive(Args)]
 pub struct Shared {
-    /// A folder or s3://BUCKET/PREFIX that holds shared results; naming it is trusting it
+    /// A folder or s3://BUCKET/PREFIX that holds shared results; pipe trusts the results that it finds there
     #[arg(long, env = "PIPE_REMOTE", hide_env_values = true, value_name = "URL")]
     pub remote: Option<String>,
 }
@@ -450,10 +468,10 @@ pub enum Executor {
 
 #[derive(Args)]
 pub struct Grounds {
-    /// Believe a bundle, and let it run its commands
+    /// Trust the bundle without a signature; verifying it then runs its commands as you
     #[arg(long)]
     trust: bool,
-    /// Demand a signature by a key in this allowed_signers file
+    /// Require a signature by a key in this allowed_signers file
     #[arg(long, value_name = "FILE")]
     signers: Option<PathBuf>,
 }

@@ -6,7 +6,7 @@ use pipe_builtin::{Entry, Rule};
 use pipe_engine::{Error, Result};
 use serde_json::{Value, json};
 
-const SEAL: &str = "Judges `gates` on its inputs, and seals the decision";
+const SEAL: &str = "Evaluates `gates` on its inputs, and seals the decision";
 
 pub fn answer(entries: &[Entry], name: Option<&str>) -> Result<Answer> {
     let chosen: Vec<&Entry> =

@@ -131,7 +131,10 @@ pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
             let checkout = project.checkout(&seal, &folder)?;
             let notes: String = checkout.notes.iter().map(|note| format!("note: {note}\n")).collect();
             let (id, folder, command) = (checkout.seal.short(), folder.display(), &checkout.command);
-            Answer::new(format!("wrote the seal {id} to {folder}\n{notes}there, run: {command}\n"), checkout)
+            Answer::new(
+                format!("wrote the seal {id} to {folder}\n{notes}in that folder, run: {command}\n"),
+                checkout,
+            )
         }
         Command::Graph { pipeline, format } => project
             .graph(&pipeline.request(&project)?)
@@ -204,7 +207,8 @@ pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
         Command::Fsck { dry_run } => {
             let found = project.inspect(dry_run)?;
             let error = (!found.damage.is_empty()).then(|| {
-                Error::damage(found.damage.join("\n")).hint("run the pipeline again to make what is lost")
+                Error::damage(found.damage.join("\n"))
+                    .hint("run the pipeline again to recreate the lost results")
             });
             let (files, size) = (found.objects.files, ByteSize(found.objects.bytes));
             let answer = Answer::new(
@@ -288,9 +292,12 @@ fn run_ending(answer: Answer, error: Option<Error>, failed: Option<String>) -> A
 /// Why a check does not pass.
 fn problem(check: &Check, preregistered: bool, allow_accepted: bool) -> Option<(Exit, String)> {
     let incomplete = (!check.is_complete())
-        .then(|| (Exit::INCOMPLETE, "the pipeline is not complete for its present inputs".to_owned()));
+        .then(|| (Exit::INCOMPLETE, "the pipeline is not complete for its current inputs".to_owned()));
     let shortcut = check.shortcuts.first().filter(|_| !allow_accepted).map(|first| {
-        (Exit::INCOMPLETE, format!("{first}. Retract that result and run it, or add --allow-accepted"))
+        (
+            Exit::INCOMPLETE,
+            format!("{first}. Retract that result and run the task again, or add --allow-accepted"),
+        )
     });
     let late =
         check.seals.iter().find(|seal| preregistered && seal.registration != Registration::Preregistered);
@@ -298,7 +305,7 @@ fn problem(check: &Check, preregistered: bool, allow_accepted: bool) -> Option<(
         format!("the seal `{}` is not preregistered: its registration is {}", seal.stage, seal.registration)
     });
     let unsealed = (preregistered && check.seals.is_empty())
-        .then(|| (Exit::SEAL_FAILS, "there is no seal to be preregistered".to_owned()));
+        .then(|| (Exit::SEAL_FAILS, "--preregistered: this pipeline has no seal".to_owned()));
     failed_seal(&check.seals)
         .or(late)
         .map(|message| (Exit::SEAL_FAILS, message))
@@ -335,7 +342,8 @@ fn verified(seals: Vec<Verified>) -> Answer {
     if !damage.is_empty() {
         answer.failing(&Error::damage(damage.join("\n")))
     } else if !unstarted.is_empty() {
-        answer.failing(&Error::failure(unstarted.join("\n")).hint("provide what they lack, and verify again"))
+        answer
+            .failing(&Error::failure(unstarted.join("\n")).hint("provide what is missing, and verify again"))
     } else {
         answer
     }

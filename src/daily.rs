@@ -1,7 +1,7 @@
 //! The commands of a day's work that seal nothing: `logs`, `accept`, `du` and `gc`, and runs as text.
 
 use crate::output::Answer;
-use crate::text::{lines, word};
+use crate::text::{for_people, lines, word};
 use bytesize::ByteSize;
 use pipe_engine::{Accepted, Attempt, Collected, Error, KeptRun, Project, Result, Share, Shown, Usage};
 use serde_json::json;
@@ -20,9 +20,8 @@ pub fn logs(project: &Project, name: &str, follow: bool) -> Result<Answer> {
             (json!({ "task": attempt.task, "key": attempt.key, "status": attempt.status }), log)
         }
         _ => {
-            return Err(
-                Error::usage(format!("`{name}` is no task or key")).hint("`pipe status` lists the tasks")
-            );
+            return Err(Error::usage(format!("`{name}` is not a task or a key"))
+                .hint("`pipe status` lists the tasks"));
         }
     };
     Ok(Answer::new(String::new(), about).with_log(Some(log)))
@@ -51,7 +50,8 @@ pub fn attempt(attempt: &Attempt) -> String {
 }
 
 pub fn run(run: &KeptRun) -> String {
-    let counts: Vec<String> = run.counts.iter().map(|(status, count)| format!("{count} {status}")).collect();
+    let counts: Vec<String> =
+        run.counts.iter().map(|(status, count)| format!("{count} {}", for_people(status))).collect();
     let mut fields = vec![run.pipeline.clone(), run.status.to_owned(), counts.join(", "), run.user.clone()];
     fields.extend(run.commit.as_ref().map(|commit| {
         let branch = run.branch.as_ref().map(|branch| format!("{branch}@")).unwrap_or_default();
@@ -83,7 +83,7 @@ fn shares(shares: &[Share]) -> String {
 }
 
 pub fn usage(usage: Usage) -> Answer {
-    let total = format!("{:>10}  in all\n", ByteSize(usage.total.bytes).to_string());
+    let total = format!("{:>10}  total\n", ByteSize(usage.total.bytes).to_string());
     let pins = lines(&usage.pins, |key| format!("pinned {}", key.short()));
     Answer::new(shares(&usage.shares) + &total + &pins, usage)
 }
@@ -92,7 +92,7 @@ pub fn collected(collected: Collected, dry_run: bool) -> Answer {
     // Results can be made again, and there may be thousands, so only a dry run names them.
     let mut named = collected.dropped.clone();
     named.retain(|share| dry_run || matches!(share.kind, "resume" | "pipeline"));
-    let verb = if dry_run { "would drop" } else { "dropped" };
+    let verb = if dry_run { "would delete" } else { "deleted" };
     let total = format!("{verb} {} files, {}\n", collected.total.files, ByteSize(collected.total.bytes));
     Answer::new(shares(&named) + &total, collected)
 }

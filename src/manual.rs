@@ -5,14 +5,18 @@ use clap::CommandFactory;
 use serde_json::Value;
 
 fn commands() -> String {
-    let mut text = "Every command takes `--store DIR` (`PIPE_STORE`), `--json` and `-v`. Data goes to stdout, and progress to stderr.\n\
-                    [JSON and exit codes](running.md#json-and-exit-codes) are the same for all.\n"
+    let mut text = "This page lists every command, as `pipe COMMAND --help` does. The [glossary](glossary.md) explains the terms.\n\n\
+                    Every command takes `--store DIR` (`PIPE_STORE`), `--json` and `-v`. Data goes to stdout, and progress to stderr.\n\
+                    [JSON output and exit codes](running.md#json-and-exit-codes) work in the same way for all of them.\n"
         .to_owned();
     for command in Arguments::command().get_subcommands() {
         let (name, example) =
             (command.get_name(), command.get_after_help().expect("each command has an example").to_string());
         let example = example.trim_start_matches("Example: ");
-        text += &format!("\n## {name}\n\n{}.\n\n```sh\n{example}\n```\n", command.get_about().unwrap());
+        let about = command.get_about().unwrap().to_string();
+        let long = command.get_long_about().map(ToString::to_string).unwrap_or_default();
+        let details = long.strip_prefix(&about).unwrap_or_default();
+        text += &format!("\n## {name}\n\n{about}.{details}\n\n```sh\n{example}\n```\n");
         for (index, argument) in command.get_arguments().enumerate() {
             let value = argument
                 .get_value_names()
@@ -54,27 +58,34 @@ fn keys() -> String {
         )
     };
     let parts = [
-        "Source",
-        "Stage",
-        "Placed",
-        "Search",
-        "Halving",
-        "Resources",
-        "Tolerance",
-        "Gate",
-        "Defaults",
-        "Module",
+        ("Parameter file", "ParamsFrom"),
+        ("Environment", "Environment"),
+        ("Source", "Source"),
+        ("Stage", "Stage"),
+        ("Input", "Placed"),
+        ("Search", "Search"),
+        ("Halving", "Halving"),
+        ("Resources", "Resources"),
+        ("Tolerance", "Tolerance"),
+        ("Gate", "Gate"),
+        ("Defaults", "Defaults"),
+        ("Module", "Module"),
     ];
-    "[The manifest](manifest.md) explains how these work together. `pipe schema` gives them to an editor.\n"
+    "This page lists every key that a manifest can have. [Manifests](manifest.md) explains how they work together, and\n\
+     `pipe schema` prints them as a JSON Schema for your editor.\n"
         .to_owned()
         + &section("Top level", &schema)
-        + &parts.map(|name| section(name, &schema["$defs"][name])).concat()
+        + &parts.map(|(title, name)| section(title, &schema["$defs"][name])).concat()
 }
 
 fn builtins() -> String {
     let entries = crate::builtins().entries;
-    "With the same build and kind of processor, a built-in gives the same bytes at any thread count, and `pipe verify`\n\
-     demands them. \"Replayed elsewhere\" is the rule under another build, processor or device; without one it is exact.\n"
+    "A built-in is a stage whose code ships inside `pipe`. You name it in a stage's `uses`, and set its parameters in `with`.\n\
+     This page lists each one's inputs, outputs and parameters, as `pipe stages NAME` does. [Scenes](scenes.md),\n\
+     [scores](scores.md) and [patches](patches.md) show them in use.\n\n\
+     With the same build of `pipe` and the same kind of processor, a built-in writes the same bytes at any thread count, and\n\
+     `pipe verify` requires those bytes. \"Replayed elsewhere\" gives the absolute and relative tolerance that `pipe verify` allows\n\
+     on another build, processor or device. An output with no such note must match exactly there too.\n"
         .to_owned()
         + &entries.iter().map(|entry| format!("\n{}", crate::catalogue::describe(entry, &entries))).collect::<String>()
 }

@@ -17,7 +17,7 @@ pub struct Plotting {
     /// A curve, as in curve.loss, or a number, as in metrics.acc
     #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
     y: String,
-    /// What runs across [default: a curve's step, or a parameter that differs]
+    /// The value on the x axis [default: a curve's step, or a parameter that differs]
     #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
     x: Option<String>,
     /// The .svg or .png to write; it must not exist
@@ -49,7 +49,8 @@ impl Plotting {
             Some("png") => true,
             Some("svg") => false,
             _ => {
-                let error = Error::usage(format!("the name {} says no format", self.output.display()));
+                let error =
+                    Error::usage(format!("cannot tell the format from the name {}", self.output.display()));
                 return Err(error.hint("end it with .svg or .png"));
             }
         };

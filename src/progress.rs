@@ -170,7 +170,7 @@ impl Watcher {
                 (TaskStatus::Skipped, _) => {
                     say(&format!("skipped {task}, since it comes after a seal that has not passed"))
                 }
-                (TaskStatus::Refused, _) => tracing::debug!("refused {task}: its result exists"),
+                (TaskStatus::Refused, _) => tracing::debug!("reused {task}: its result exists"),
                 _ => {}
             },
         }

@@ -17,25 +17,25 @@ const NAMED: usize = 20;
 /// Which results are meant.
 #[derive(Args)]
 pub struct Choice {
-    /// Keep the results for which this is true, as in 'params.lr < 0.1'
+    /// Show only the results for which this is true, as in 'params.lr < 0.1'
     #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
     filter: Option<String>,
-    /// Pool the results that differ only in this axis or parameter
+    /// Average the results that differ only in this matrix axis or parameter
     #[arg(long, value_name = "AXIS")]
     over: Option<String>,
-    /// Order by this, the least first; results with no value come last [default: the newest first]
+    /// Sort by this, in ascending order; results with no value come last [default: the newest first]
     #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
     sort: Option<String>,
-    /// Sort the greatest first
+    /// Sort in descending order
     #[arg(long)]
     descending: bool,
-    /// Keep the first N
+    /// Show only the first N
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
-    /// Keep the results that started within this time, as in 8h or 2d
+    /// Show only the results that started within this time, as in 8h or 2d
     #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
     since: Option<Duration>,
-    /// Keep the results of this manifest
+    /// Show only the results of this manifest
     #[arg(long, value_name = "FILE")]
     pipeline: Option<PathBuf>,
 }
@@ -53,7 +53,7 @@ pub struct Listing {
     stage: Option<String>,
     #[command(flatten)]
     choice: Choice,
-    /// Show this instead of all values; once for each column
+    /// Show this column instead of all values; repeat it for several
     #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
     column: Vec<String>,
     /// How to print the table
@@ -90,7 +90,7 @@ impl Format {
         }
         if sheet.columns_left_out > 0 {
             tell_line(&format!(
-                "{} left out: --json has them all",
+                "{} left out; --json shows them all",
                 counted(sheet.columns_left_out, "column")
             ));
         }
@@ -145,7 +145,7 @@ fn print_json(results: &Results, print: Print) -> io::Result<()> {
 pub fn tell_omissions(results: &Results) {
     if let Some(why) = &results.why_left_out {
         tell_line(&format!(
-            "{} left out, since --where is an error there: {why}",
+            "{} left out, because --where cannot be evaluated for them: {why}",
             counted(results.left_out, "row")
         ));
     }
@@ -157,7 +157,7 @@ pub fn tell_omissions(results: &Results) {
 
 #[derive(Args)]
 pub struct OneOutput {
-    /// A key, the start of one, or a task's name
+    /// A result's key, a unique prefix of it, or a task's name
     key: String,
     /// An output, or a path in one, as in plots/loss.png
     output: String,

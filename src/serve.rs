@@ -13,21 +13,21 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 pub struct Serving {
-    /// An id, a unique prefix or a bundle
+    /// A seal's id, a unique prefix of it, or a bundle
     seal: String,
-    /// The constants in it, as in `inputs`
+    /// The output that holds the constants, written as in `inputs`
     #[arg(value_name = "REF")]
     reference: String,
     /// The port [default: a free one]
     #[arg(long, value_name = "N")]
     port: Option<u16>,
-    /// The address to listen on, 127.0.0.1 by default; whoever can reach it can score
+    /// The address to listen on, 127.0.0.1 by default; anyone who can reach it can send requests
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1", hide_default_value = true)]
     host: String,
-    /// Demand a signature by a key in this allowed_signers file
+    /// Require a signature by a key in this allowed_signers file
     #[arg(long, value_name = "FILE")]
     signers: Option<PathBuf>,
-    /// Serve a seal that rests on results of `accept` or `--resume-from`
+    /// Allow a seal that depends on results from `pipe accept` or `--resume-from`
     #[arg(long)]
     allow_accepted: bool,
 }
@@ -41,18 +41,19 @@ impl Serving {
             return refusal(Exit::SEAL_FAILS, &format!("{message}, so nothing is served from it"));
         }
         if let Some(first) = constants.seal.disclosures.shortcuts.first().filter(|_| !self.allow_accepted) {
-            let message = format!("{first}. Retract that result and run it, or add --allow-accepted");
+            let message =
+                format!("{first}. Retract that result and run the task again, or add --allow-accepted");
             return refusal(Exit::INCOMPLETE, &message);
         }
 
         let server = pipe_serve::Server::bind(&constants, &self.host, self.port.unwrap_or(0))?;
         let (url, mut health) = (format!("http://{}", server.address()), server.health().clone());
         for name in health["negated"].as_array().into_iter().flatten() {
-            tell_line(&format!("the fit saw {name} negated, so send its scores negated too"));
+            tell_line(&format!("{name} was negated for the fit, so negate its scores before you send them"));
         }
         health["url"] = json!(url);
         Answer::new(format!("{url}\n"), health).give(as_json);
-        tell_line("POST /score and GET /health answer at this address; Ctrl-C stops it");
+        tell_line("serving POST /score and GET /health at this address; Ctrl-C stops it");
         // Stdout has had its one document, so the end is told on stderr alone.
         let why = server.run_until(|| wait_for_retraction(project, &constants));
         let (exit, why) = match why {

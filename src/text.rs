@@ -17,6 +17,11 @@ pub fn word(value: impl Serialize) -> String {
     json!(value).as_str().unwrap_or_default().to_owned()
 }
 
+/// A JSON word as people read it. JSON keeps `refused` for a task whose result exists, since scripts depend on it.
+pub fn for_people(word: &str) -> &str {
+    if word == "refused" { "reused" } else { word }
+}
+
 /// One line for each item, whatever its text holds.
 pub fn lines<T>(items: impl IntoIterator<Item = T>, line: impl Fn(T) -> String) -> String {
     items.into_iter().map(|item| format!("{}\n", one_line(&line(item)))).collect()
@@ -28,15 +33,18 @@ fn counts<T: Serialize + PartialEq + Copy>(kinds: &[T], all: impl Iterator<Item 
         .iter()
         .map(|kind| (all.clone().filter(|other| other == kind).count(), kind))
         .filter(|(count, _)| *count > 0);
-    counted.map(|(count, kind)| format!("{count} {}", word(kind))).collect::<Vec<_>>().join(", ")
+    counted.map(|(count, kind)| format!("{count} {}", for_people(&word(kind)))).collect::<Vec<_>>().join(", ")
 }
 
 pub fn run(report: &RunReport) -> String {
     use TaskStatus::{Blocked, Failed, Ran, Refused, Skipped};
     let counted =
         counts(&[Ran, Refused, Failed, Blocked, Skipped], report.tasks.iter().map(|task| task.status));
-    let why =
-        if report.tasks.iter().all(|task| task.status == Refused) { ": every result exists" } else { "" };
+    let why = if report.tasks.iter().all(|task| task.status == Refused) {
+        ": every result exists already"
+    } else {
+        ""
+    };
     // A seal lists its own.
     let disclosed = report.seals.iter().flat_map(|seal| &seal.disclosures.shortcuts);
     let disclosed: HashSet<&str> = disclosed.map(|taken| taken.task.as_str()).collect();
@@ -88,7 +96,7 @@ pub fn seal(seal: &SealReport) -> String {
         + &gates(&seal.gates)
         + &lines(seal.gates.iter().filter(is_late), |gate| {
             format!(
-                "  note: the gate `{}` is post hoc: it reads nothing that was unseen at the freeze",
+                "  note: the gate `{}` is post hoc: everything that it reads was already known at the freeze",
                 gate.name
             )
         })
@@ -126,7 +134,7 @@ pub fn verified(seal: &Verified) -> String {
     }
     let grades = seal.tasks.iter().flat_map(|task| task.outputs.values().copied());
     let trusted = if grades.clone().any(|grade| grade == Grade::Unchecked) {
-        "; what is unchecked is taken on trust"
+        "; the unchecked outputs were not compared"
     } else {
         ""
     };
@@ -136,7 +144,7 @@ pub fn verified(seal: &Verified) -> String {
     let outcome = if seal.damage.is_some() {
         "is damaged".to_owned()
     } else if !seal.replayed {
-        "holds together; nothing was replayed".to_owned()
+        "is consistent; nothing was replayed".to_owned()
     } else if seal.reproduced {
         format!("reproduces: {counted}{trusted}")
     } else if seal.tasks.iter().all(|task| task.differences.is_empty()) {
@@ -221,11 +229,11 @@ fn task(id: ReceiptId, receipt: &Receipt, retracted: Option<&str>, commit: Optio
             all.push(format!("environment {name}, {platform}{interpreter}"));
         }
         Some(Packages::Found(found)) if !found.is_empty() => {
-            all.push(format!("packages in no key: {}", found.replace('\n', ", ")));
+            all.push(format!("packages, not part of the key: {}", found.replace('\n', ", ")));
         }
         _ => {}
     }
-    all.extend(receipt.unkeyed.iter().map(|folder| format!("folder in no key: {folder}")));
+    all.extend(receipt.unkeyed.iter().map(|folder| format!("folder, not part of the key: {folder}")));
     all.push("parts".to_owned());
     for part in &receipt.parts {
         let node = part.node.map(|node| format!(" {}", node.digest)).unwrap_or_default();

@@ -10,7 +10,7 @@ pub fn serve(project: Project, port: Option<u16>, as_json: bool) -> Result<Answe
     let server = pipe_ui::Server::bind(project, port.unwrap_or(0), request_of)?;
     let address = server.address();
     Answer::new(format!("{address}\n"), json!({ "url": address })).give(as_json);
-    tell_line("open this address in a browser; Ctrl-C stops the page");
+    tell_line("open this address in a browser; Ctrl-C stops the server");
     server.run().map(|()| Answer::status(0))
 }
 

@@ -129,3 +129,17 @@ fn a_server_without_tls_is_named() {
     });
     project.pipe("pull").exits(1).says("TLS").says("http://");
 }
+
+#[test]
+#[ignore = "needs openssl"]
+fn a_self_signed_certificate_that_claims_to_be_an_authority_is_named() {
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let project = client(&format!("https://{address}"));
+    let certificate = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=s \
+                       -keyout key -out cert -addext subjectAltName=IP:127.0.0.1";
+    project.sh(certificate).ok();
+    let _server =
+        project.start_sh(&format!("exec openssl s_server -www -key key -cert cert -accept {address}"));
+    eventually(|| std::net::TcpStream::connect(address).is_ok());
+    project.sh("AWS_CA_BUNDLE=cert pipe pull").exits(1).says("CA:FALSE");
+}

@@ -178,3 +178,18 @@ fn a_bundle_from_before_the_freeze_falls_with_its_definition() {
     project.pipe("check p.toml --seal early.tar").exits(3).says("bad labels");
     project.sh("rm data.txt; pipe check p.toml --seal early.tar").exits(3).says("bad labels");
 }
+
+#[test]
+fn a_whole_bundle_brings_back_the_data_that_a_thin_one_or_gc_left_out() {
+    let project = Project::sealed();
+    let id = text(&project.seal("")["id"]).to_owned();
+    project.sh("pipe export -o ../whole.tar; pipe export --thin -o ../thin.tar").ok();
+    for without_data in ["pipe import ../thin.tar --trust", "pipe gc --unused --forget $ID"] {
+        let script = format!("export ID={id} PIPE_STORE=../second; {without_data}; pipe verify $ID");
+        project.sh(&script).exits(2).says("only this seal's records");
+        let script = format!(
+            "export PIPE_STORE=../second; pipe import ../whole.tar --trust; pipe gc --unused; pipe verify {id}"
+        );
+        project.sh(&script).ok();
+    }
+}

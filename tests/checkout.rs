@@ -45,7 +45,7 @@ fn the_command_that_it_prints_gives_the_sealed_keys() {
     let written = project.sh(&format!("{there}; pipe checkout seal.tar copy --json")).ok().json();
     assert!(!text(&written["command"]).contains("=data="), "{written}");
     assert_eq!(keys(project.sh(&format!("cd $OUTSIDE/copy; {} --json", text(&written["command"])))), sealed);
-    project.pipe("checkout $OUTSIDE/seal.tar $OUTSIDE/copy").exits(4).says("overwrites nothing");
+    project.pipe("checkout $OUTSIDE/seal.tar $OUTSIDE/copy").exits(4).says("does not overwrite");
 }
 
 #[test]

@@ -106,7 +106,7 @@ fn a_retracted_definition_is_not_revived_by_a_target_or_a_figure() {
     append(&project, FIGURE);
     project.pipe("run p.toml decision").exits(3).says("leak");
     project.pipe("freeze p.toml").exits(4).says("leak");
-    project.sh("rm extra; pipe check p.toml decision").exits(2).says("cannot be worked out");
+    project.sh("rm extra; pipe check p.toml decision").exits(2).says("cannot be computed");
 }
 
 #[test]

@@ -54,3 +54,15 @@ fn what_is_broken_fails_it_and_what_is_weak_does_not() {
     machine.project.write(".pipe/format", "pipe store 99\n");
     machine.pipe("", "doctor --device cpu").exits(1).says("upgrade pipe").says("fix: install it again");
 }
+
+#[test]
+fn a_bash_that_goes_on_after_a_failure_fails_doctor_and_runs_no_script() {
+    let machine = Machine::new("stage.s.run = '[[ 1 == 2 ]]; true'");
+    machine.pipe("PIPE_ISOLATION=none", "run p.toml").exits(1).says("status 1");
+    machine.project.write("../outside/lenient", "set() { :; }\n");
+    let lenient = machine.project.outside.join("lenient");
+    machine.program("bash", &format!("BASH_ENV={} exec /bin/bash \"$@\"", lenient.display()));
+    let found = check(&machine.pipe("", "doctor --device cpu --json").exits(1), "bash");
+    assert!(found["status"] == "failed" && text(&found["fix"]).contains("brew install bash"), "{found}");
+    machine.pipe("PIPE_ISOLATION=none", "run p.toml").exits(2).says("this bash is too old");
+}

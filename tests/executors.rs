@@ -30,6 +30,7 @@ on_each_executor! {
     an_interrupt_stops_a_task_without_a_retry_and_frees_its_key,
     after_a_failure_running_tasks_finish_and_no_other_starts,
     a_task_is_stopped_at_its_timeout,
+    a_task_does_not_run_under_the_key_of_a_tool_that_was_upgraded_meanwhile,
 }
 
 /// Notes an attempt, and waits to be let go.
@@ -105,4 +106,14 @@ fn after_a_failure_running_tasks_finish_and_no_other_starts(run: &str) {
 fn a_task_is_stopped_at_its_timeout(run: &str) {
     let project = Project::new(&format!("stage.s = {{ run = '{HELD}', timeout = '1s' }}"));
     assert_eq!(project.pipe(run).exits(1).says("timed out").tasks("failed"), ["s"]);
+}
+
+fn a_task_does_not_run_under_the_key_of_a_tool_that_was_upgraded_meanwhile(run: &str) {
+    let project = Project::new(
+        "stage.a = { probes = ['cat $OUTSIDE/tool', 'date +%N'], run = 'echo v2 > $OUTSIDE/tool; sleep 2.5' }
+         stage.b = { probes = ['date +%N'], after = ['a'], run = 'true' }
+         stage.s = { probes = ['cat $OUTSIDE/tool'], after = ['b'], run = 'cp $OUTSIDE/tool o', outputs.o = 'o' }",
+    );
+    let done = project.write("../outside/tool", "v1\n").pipe(run).exits(1).says("since the run began");
+    assert_eq!((done.tasks("ran"), done.tasks("failed")), (vec!["a".into(), "b".into()], vec!["s".into()]));
 }

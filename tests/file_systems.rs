@@ -31,7 +31,7 @@ fn what_is_written_for_the_user_goes_on_exfat_and_overwrites_nothing() {
     project.ran("--outputs ../stick/outputs");
     for command in ["export -o ../stick/b.tar", "report -o ../stick/r.html"] {
         project.pipe(command).ok();
-        project.pipe(command).exits(4).says("overwrites nothing");
+        project.pipe(command).exits(4).says("does not overwrite");
     }
     assert_eq!(project.pipe("verify ../stick/b.tar --trust --json").ok().grades(), ["identical"]);
     assert!(project.read("../stick/r.html").contains("enough"));
@@ -165,4 +165,24 @@ fn the_dates_of_an_earlier_release_are_accepted_and_gc_corrects_them() {
     project.pipe("gc").ok();
     assert_eq!(purgeable(&project), "");
     assert!(project.ran("").is_empty());
+}
+
+#[test]
+#[ignore = "needs root, exfatprogs and exfat-fuse"]
+fn outputs_that_exfat_cannot_hold_are_named_and_the_rest_are_written() {
+    let project = Project::new(
+        "stage.a = { run = 'mkdir d; echo 1 > d/B; echo 2 > d/b; ln -s b d/last', outputs.d = 'd' }
+         stage.z = { run = 'echo z > o', outputs.o = 'o' }",
+    );
+    let _stick = Stick::mount(&project);
+    let run = project.pipe("run p.toml --outputs ../stick/o").ok();
+    run.says("d/b is not the task's output").says("letter case").says("no symbolic links");
+    assert_eq!(project.read("../stick/o/p/a/d/B") + &project.read("../stick/o/p/z/o"), "1\nz\n");
+}
+
+#[test]
+fn a_store_whose_marker_was_purged_says_how_to_restore_it() {
+    let project = Project::new(COUNTED);
+    project.sh("pipe run p.toml; rm .pipe/format; pipe run p.toml").exits(2).says("write `pipe store 1`");
+    assert!(project.write(".pipe/format", "pipe store 1\n").ran("").is_empty());
 }

@@ -2,12 +2,12 @@
 
 use crate::project::*;
 
-/// `true` where the system allows this kind. `.ci/run` sets `PIPE_TEST_ISOLATION`, which demands it.
+/// `true` where the system allows this kind.
 fn is_allowed(kind: &str, pipe: &str) -> bool {
     let project = Project::new("stage.s.run = 'true'").with("PIPE_ISOLATION", kind);
     let run = project.sh(&format!("chmod -R a+rwX ..; {pipe} run p.toml"));
     if run.code != 0 {
-        assert!(std::env::var_os("PIPE_TEST_ISOLATION").is_none(), "{}", run.err);
+        assert!(!demands_isolation(), "{}", run.err);
         run.says("does not allow");
         return false;
     }

@@ -14,11 +14,12 @@ fn a_writer_that_drains_a_pipe_is_waited_for() {
         "seq 3 > >(cat | { sleep 0.3; cat; } > o)",
         "seq 3 > >(cat > $TMPDIR/t; sleep 0.3 < /dev/null; cp $TMPDIR/t o)",
         "mkfifo $TMPDIR/f; (exec 3< $TMPDIR/f; sleep 0.3; cat <&3 > o) & seq 3 > $TMPDIR/f",
-        // The server holds the pipe open, and must die for the writer to end.
-        "exec > >(sort > $TMPDIR/t; cp $TMPDIR/t o); sleep 600 & seq 3",
     ];
+    // The server holds the pipe open, and must die for the writer to end.
+    let with_server =
+        (!IS_PORTABLE).then_some("exec > >(sort > $TMPDIR/t; cp $TMPDIR/t o); sleep 600 & seq 3");
     for isolation in ["", "none"] {
-        for script in scripts {
+        for script in scripts.into_iter().chain(with_server) {
             let project = task(script, "", isolation);
             let run = project.pipe("run p.toml").ok();
             assert_eq!(project.read("outputs/p/s/o"), "1\n2\n3\n", "{script}");
@@ -54,6 +55,7 @@ fn the_wait_ends_at_ctrl_c() {
     project.pipe("check p.toml").exits(6);
 }
 
+#[cfg(all(target_os = "linux", not(feature = "portable")))]
 #[test]
 fn any_other_is_killed_with_a_warning_if_it_wrote_to_an_output() {
     for isolation in ["", "none"] {
@@ -70,6 +72,7 @@ fn any_other_is_killed_with_a_warning_if_it_wrote_to_an_output() {
     }
 }
 
+#[cfg(all(target_os = "linux", not(feature = "portable")))]
 #[test]
 fn a_server_that_only_inherited_a_pipe_does_not_hold_the_task_for_ever() {
     task("true | sleep 6000 & touch o", "", "").pipe("run p.toml").ok().says("`sleep` outlived the command");

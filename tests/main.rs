@@ -32,6 +32,8 @@ mod params_files;
 #[cfg(feature = "scene")]
 mod phase0;
 mod plots;
+#[cfg(any(feature = "portable", not(target_os = "linux")))]
+mod portable;
 mod printing;
 mod project;
 mod records;

@@ -259,7 +259,7 @@ fn no_view_shows_a_holdout_while_it_is_made_or_after() {
     eventually(|| page.json(&format!("log?key={}", keys[0]))["text"] == "began\n");
     let curves = page.json(&format!("curves?key={}", keys[0]));
     assert_eq!(curves["charts"], json!([]));
-    assert!(text(&curves["notes"][0]).contains("holdout"), "{curves}");
+    assert!(text(&curves["notes"][0]).contains("held-out data"), "{curves}");
     project.write(&format!(".pipe/work/{}/go", keys[0]), "");
     run.wait().ok();
     let shown = page.everything(&keys);

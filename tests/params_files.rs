@@ -74,3 +74,23 @@ fn an_assertion_stops_the_run() {
     project.pipe("run p.toml --set n=3").exits(2).says("do not meet `params.n < 3`");
     project.edit("p.toml", " < 3", "").pipe("run p.toml").exits(2).says("true or false");
 }
+
+#[test]
+fn a_table_that_under_gives_to_one_file_cannot_be_filled_by_another() {
+    let project = writing("\"{{ params_file('s.yaml') }}\"");
+    project.write("s.yaml", "fold: 7\nt: {fold: 1}\n");
+    project
+        .pipe("run p.toml")
+        .exits(2)
+        .says("`params.t` holds the keys of t.yaml, and s.yaml defines it too");
+    project.edit("p.toml", "['s.yaml',", "[{ file = 's.yaml', under = 't' },");
+    project.pipe("run p.toml").exits(2).says("defines it too");
+}
+
+#[test]
+fn a_toml_file_keeps_its_dates_when_another_key_is_set() {
+    let project = writing("\"{{ params_file('s.toml') }}\"");
+    project.edit("p.toml", "'s.yaml',", "'s.toml',");
+    let settings = "day = 2022-03-04\nfold = 7\nn = 1\ntext = \"2022-03-04\"\n\n[span]\nends = [07:30:00]\n";
+    assert_eq!(written(project.write("s.toml", settings), "--set n=2"), settings.replace("n = 1", "n = 2"));
+}

@@ -120,6 +120,9 @@ fn each_gate_can_fail(ran: &Project) {
     ] {
         assert_eq!(judge(gate, place, value, 0), "inconclusive", "{gate}");
     }
+    // The selection still has four val scenes, so the seal fails.
+    project.edit("p.toml", "val_scenes = 4", "val_scenes = 1");
+    assert_eq!(judge("evidence_separates", "/audit/macro", interval(0.51), 3), "inconclusive");
 }
 
 #[test]
@@ -139,7 +142,7 @@ fn killed_in_the_middle_of_training_it_ends_with_the_outputs_of_an_unbroken_run(
         project.sh(&format!("cd .pipe/resume/*/ && {change}")).ok();
         let done = project.pipe(&run).ok();
         assert_eq!(pilot(&done), unbroken, "{change}");
-        assert_eq!(done.err.contains("does not take up what it saved on cpu (Another)"), !resumes);
+        assert_eq!(done.err.contains("does not resume from what it saved on cpu (Another)"), !resumes);
         assert_eq!(project.pipe("show pilot").ok().out.contains("resuming after step"), resumes, "{change}");
     }
 }

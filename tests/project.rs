@@ -11,6 +11,14 @@ use tempfile::TempDir;
 
 pub const PIPE: &str = env!("CARGO_BIN_EXE_pipe");
 
+/// Whether this is the build that macOS gets, which has no isolation and knows a task only as a process group.
+pub const IS_PORTABLE: bool = cfg!(any(feature = "portable", not(target_os = "linux")));
+
+/// Whether every kind of isolation must work here. `.ci/run` says so, lest its tests pass by being skipped.
+pub fn demands_isolation() -> bool {
+    !IS_PORTABLE && std::env::var_os("PIPE_TEST_ISOLATION").is_some()
+}
+
 /// Two stages and a seal, which most tests start from.
 pub const SEALED: &str = r#"
 [params]

@@ -147,9 +147,9 @@ fn an_error_names_the_cell_that_is_nan_or_lacks_the_field() {
     project.edit("p.toml", "/g\"", "/g; sed -i -e s/0[.]2/NaN/ -e '/0.03/s/f1/f2/' out/m.json\"");
     project.pipe("run p.toml").exits(3);
     Page::of(&project, "").says(&[
-        "The finding loss cannot be judged, and an error in any gate fails a seal",
+        "The finding loss cannot be evaluated, and an error in any gate fails a seal",
         "at seed=2",
-        "The required gate f1 cannot be judged",
+        "The required gate f1 cannot be evaluated",
         "at seed=3",
         "runs.f1 = seed=3: not there",
         "runs.loss = seed=2: NaN",

@@ -90,3 +90,33 @@ fn a_failure_blocks_its_dependents_and_without_keep_going_the_rest() {
         .exits(1)
         .says("absent");
 }
+
+#[test]
+fn a_low_limit_on_open_files_stops_no_task_and_is_each_tasks_own() {
+    let project = Project::new(&format!(
+        "[stage.s]\nmatrix.n = {:?}\noutputs.o = 'o'\n\
+         run = 'ulimit -Sn > o; touch $OUTSIDE/{{{{ matrix.n }}}}; until [ $(ls $OUTSIDE | wc -l) = 16 ]; do sleep 0.1; done'\n\
+         timeout = '2m'",
+        Vec::from_iter(0..16)
+    ));
+    project.sh("ulimit -Sn 48; pipe run p.toml -j 16").ok();
+    assert_eq!(project.read("outputs/p/s[n=15]/o"), "48\n");
+}
+
+#[test]
+fn a_probe_that_starts_to_fail_or_settles_on_a_new_output_stops_its_task() {
+    // The probe counts up for as long as `busy` is there, and `b` sees it do so.
+    let counting = "[ ! -e $OUTSIDE/busy ] || echo >> $OUTSIDE/tool; wc -l < $OUTSIDE/tool";
+    for (first, second, said) in [
+        ("touch $OUTSIDE/busy", "rm $OUTSIDE/busy", "since the run began"),
+        ("true", "rm $OUTSIDE/tool", "failed"),
+    ] {
+        let project = Project::new(&format!(
+            "stage.a = {{ probes = ['{counting}'], run = '{first}; sleep 2.5' }}
+             stage.b = {{ probes = ['{counting}'], after = ['a'], run = '{second}; sleep 5' }}
+             stage.s = {{ probes = ['{counting}'], after = ['b'], run = 'true' }}"
+        ));
+        let done = project.write("../outside/tool", "").pipe("run p.toml --json").exits(1).says(said);
+        assert_eq!(done.tasks("failed"), ["s"]);
+    }
+}

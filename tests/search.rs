@@ -358,7 +358,7 @@ fn a_mistake_is_found_before_any_task_runs() {
         ("= 20", "= 20\nparallel = 0", "from 1"),
         ("= 20", "= 20\nsampler = 'grid'", "only lists"),
         ("= 20", "= 20\nsampler = 'tpe@2'", "tpe@1"),
-        ("trials = 20", halving("name = 'e', budgets = [3, 1], keep = 0.5").as_str(), "rise"),
+        ("trials = 20", halving("name = 'e', budgets = [3, 1], keep = 0.5").as_str(), "increasing"),
         ("trials = 20", halving("name = 'e', budgets = [1, 3], keep = 0").as_str(), "above 0"),
         ("trials = 20", halving("name = 'x', budgets = [1, 3], keep = 0.5").as_str(), "already"),
         ("trials = 20", halving("name = 'e', budgets = [1], keep = 1, carry = 'model'").as_str(), "`model`"),

@@ -20,7 +20,7 @@ impl Lab {
 
     fn start(&self, user: u32, arguments: &str) -> Running {
         self.0.start_sh(&format!(
-            "cd ../{user}; umask 022; export HOME=/nonexistent PIPE_STORE=${{STORE:-../lab/store}}
+            "cd ../{user}; umask ${{UMASK:-022}}; export HOME=/nonexistent PIPE_STORE=${{STORE:-../lab/store}}
              exec setpriv --reuid {user} --regid {user} --groups 60000 ../pipe {arguments}"
         ))
     }
@@ -87,7 +87,40 @@ fn checkpoints_that_cannot_be_read_are_kept_for_their_owner() {
     lab.kill_when_started(ANN);
     lab.pipe(BOB, "run p.toml").ok().says("starts over");
     assert_eq!(lab.0.read(&format!("../{BOB}/outputs/p/s/o")), format!("{BOB}\n"));
-    assert_eq!(lab.0.sh("cat ../lab/store/resume/.leftover*/*").ok().out, format!("{ANN}\n"));
+    let kept = || lab.0.sh("cat ../lab/store/resume/.leftover*/* || true").out;
+    lab.pipe(BOB, "gc").ok().says("another user's");
+    assert_eq!(kept(), format!("{ANN}\n"));
+    let key = text(&lab.pipe(ANN, "status p.toml --json").json()["tasks"][0]["key"]).to_owned();
+    for (command, left) in [("pin", format!("{ANN}\n")), ("unpin", String::new())] {
+        lab.pipe(ANN, &format!("{command} {key}")).ok();
+        lab.pipe(ANN, "gc").ok();
+        assert_eq!(kept(), left);
+    }
+}
+
+#[test]
+#[ignore = "needs root, to act as two users"]
+fn checkpoint_folders_keep_their_times_for_the_next_user() {
+    let lab = interrupted(
+        "[ -e $OUTSIDE/go ] || for n in 1 2; do mkdir $PIPE_RESUME/$n; touch $PIPE_RESUME/$n/f; touch -d @$n $PIPE_RESUME/$n; done; \
+         stat -c %Y $PIPE_RESUME/* > o",
+    );
+    lab.kill_when_started(ANN);
+    lab.pipe(BOB, "run p.toml").ok();
+    assert_eq!(lab.0.read(&format!("../{BOB}/outputs/p/s/o")), "1\n2\n");
+}
+
+#[test]
+#[ignore = "needs root, to act as two users"]
+fn a_umask_that_would_shut_the_group_out_stops_a_command_before_it_writes() {
+    let mut lab = Lab::new(Project::sealed());
+    lab.pipe(BOB, "run p.toml").ok();
+    lab.0.env.push(("UMASK".into(), "077".into()));
+    for command in ["freeze p.toml", "run p.toml --set least=1", "run p.toml"] {
+        lab.pipe(ANN, command).exits(2).says("umask 027");
+    }
+    assert_eq!(lab.0.sh("find ../lab -type f ! -perm -g+r").ok().out, "");
+    lab.pipe(ANN, "run p.toml --store .pipe").ok();
 }
 
 #[test]

@@ -49,7 +49,9 @@ fn a_job_outlives_its_driver_and_is_taken_up() {
     let (project, run, ..) = start_waiting("[stage.next]\nrun = 'true'\ninputs.o = 's.o'");
     run.kill();
     let again = project.start_sh(&format!("exec pipe {RUN} 2> $OUTSIDE/said"));
-    eventually(|| project.has("../outside/said") && project.read("../outside/said").contains("taking up"));
+    eventually(|| {
+        project.has("../outside/said") && project.read("../outside/said").contains("reattaching to")
+    });
     project.write("../outside/go", "");
     assert_eq!(
         (again.wait().ok().tasks("ran").len(), project.read("../outside/attempts").lines().count()),

@@ -43,12 +43,22 @@ fn matrix(count: usize, script: &str) -> String {
     format!("[stage.s]\nmatrix.n = {:?}\nrun = '{script}'", (0..count).collect::<Vec<_>>())
 }
 
+/// Waits until a run has submitted its one batch, and gives that.
+fn sent_batch(project: &Project) -> String {
+    eventually(|| project.sh("ls .pipe/slurm/*/sent").code == 0);
+    project.sh("ls .pipe/slurm").ok().out.trim().to_owned()
+}
+
+/// Starts a run whose jobs stay in the queue, and gives it with its batch.
+fn start_held(project: &Project) -> (Running, String) {
+    (project.start(&format!("{RUN} --slurm-arg=--hold")), sent_batch(project))
+}
+
 /// Leaves one held job of a killed run in the queue, and gives its batch.
 fn leave_queued(project: &Project) -> String {
-    let run = project.start(&format!("{RUN} --slurm-arg=--hold"));
-    eventually(|| project.sh("ls .pipe/slurm/*/sent").code == 0);
+    let (run, batch) = start_held(project);
     run.kill();
-    project.sh("ls .pipe/slurm").ok().out.trim().to_owned()
+    batch
 }
 
 #[test]
@@ -273,9 +283,101 @@ fn a_node_whose_probe_differs_does_not_run_the_task() {
     project.pipe(&format!("{RUN} --slurm-skip-probes")).ok();
     project.write("p.toml", &stage("echo same")).pipe(RUN).ok();
 
-    // One that changes anywhere says nothing of a node, whether it does so at once or while the job waits.
-    project.write("p.toml", &stage("date +%N")).pipe(RUN).ok().says("has changed");
+    // One that changes at each call says nothing of a node, even if it does so only once a second.
+    project.write("p.toml", &stage("date +%N")).pipe(RUN).ok().says("changes at each call");
     assert_eq!(lines(&project, "sbatch").len(), 4);
-    project.write("p.toml", &stage("wc -l < $OUTSIDE/sbatch")).pipe(RUN).ok().says("has changed");
-    assert_eq!((lines(&project, "sbatch").len(), lines(&project, "attempts").len()), (6, 4));
+    project.write("p.toml", &stage("date")).pipe(RUN).ok();
+    // One that changes while the job waits would put a new tool's result under the old tool's key.
+    project.write("p.toml", &stage("wc -l < $OUTSIDE/sbatch")).pipe(RUN).exits(1).says("since the run began");
+    assert_eq!(lines(&project, "attempts").len(), 4);
+}
+
+fn state_of(batch: &str) -> String {
+    slurm(&format!("squeue -h -t all -n {batch} -o %T")).trim().to_owned()
+}
+
+#[test]
+#[ignore = "needs Slurm at SLURM_CONF"]
+fn a_second_run_cancels_no_job_of_a_run_that_is_alive_and_outlives_its_cancelling() {
+    let _turn = cluster();
+    let project = site(ONE_TASK, &[]);
+    let (first, batch) = start_held(&project);
+    let watching = || {
+        project.write("../outside/said", "");
+        let run = project.start_sh(&format!("exec pipe {RUN} --slurm-poll 1s 2> $OUTSIDE/said"));
+        eventually(|| project.read("../outside/said").contains("already on the cluster"));
+        run
+    };
+    let second = watching();
+    second.signal(Signal::INT);
+    second.wait().exits(130);
+    project.write("p.toml", &format!("{ONE_TASK}\nstage.bad.run = 'false'")).pipe(RUN).exits(1);
+    assert_eq!(state_of(&batch), "PENDING");
+
+    project.write("p.toml", ONE_TASK);
+    let third = watching();
+    first.signal(Signal::INT);
+    first.wait().exits(130);
+    assert_eq!(third.wait().ok().tasks("ran"), ["s"]);
+}
+
+#[test]
+#[ignore = "needs Slurm at SLURM_CONF"]
+fn a_waiting_job_with_an_earlier_runs_settings_is_replaced() {
+    let _turn = cluster();
+    // The first job is held, whatever its settings.
+    let hold_first = "[ $(wc -l < $OUTSIDE/sbatch) != 1 ] || set -- --hold \"$@\"";
+    let stage = "[stage.s]\nrun = 'true'\nmay_fail = true\nprobes = ['echo']\n";
+    for (flag, before, after) in [
+        ("--slurm-skip-probes", "", ""),
+        ("", "", "retries = 1"),
+        ("", "timeout = '10s'", "timeout = '20s'"),
+        ("--slurm-arg=--comment=old", "", ""),
+        ("PIPE_ISOLATION=none", "", ""),
+    ] {
+        let project = site(&format!("{stage}{before}"), &[("sbatch", hold_first)]);
+        let (variable, option) = if flag.starts_with('-') { ("", flag) } else { (flag, "") };
+        let run = project.start_sh(&format!("{variable} exec pipe {RUN} {option}"));
+        let batch = sent_batch(&project);
+        run.kill();
+        project.write("p.toml", &format!("{stage}{after}")).pipe(RUN).ok().says("an earlier run's settings");
+        assert_eq!(state_of(&batch), "CANCELLED", "{flag}{after}");
+    }
+}
+
+#[test]
+#[ignore = "needs Slurm at SLURM_CONF"]
+fn a_lost_terminal_leaves_the_jobs_in_the_queue() {
+    let _turn = cluster();
+    let project = site(ONE_TASK, &[]);
+    let (run, batch) = start_held(&project);
+    run.signal(Signal::HUP);
+    run.wait().exits(130).says("the jobs keep running");
+    assert_eq!(state_of(&batch), "PENDING");
+    slurm(&format!("scancel -n {batch}"));
+}
+
+#[test]
+#[ignore = "needs Slurm at SLURM_CONF"]
+fn replacing_one_job_of_an_array_leaves_the_others_waiting() {
+    let _turn = cluster();
+    let project = site(&matrix(3, "true"), &[]);
+    let batch = leave_queued(&project);
+    assert_eq!(project.pipe(&format!("{RUN} 's[n=1]'")).ok().tasks("ran"), ["s[n=1]"]);
+    assert_eq!(slurm(&format!("squeue -h -r -t PENDING -n {batch} -o %K; scancel -n {batch}")), "0\n2\n");
+}
+
+#[test]
+#[ignore = "needs Slurm at SLURM_CONF"]
+fn a_second_run_can_cancel_the_jobs_once_the_first_has_gone() {
+    let _turn = cluster();
+    let project = site(ONE_TASK, &[]);
+    let (first, batch) = start_held(&project);
+    project.write("../outside/said", "");
+    let second = project.start_sh(&format!("exec pipe {RUN} --slurm-arg=--hold 2> $OUTSIDE/said"));
+    eventually(|| project.read("../outside/said").contains("reattaching"));
+    first.kill();
+    second.signal(Signal::INT);
+    second.wait().exits(130);
+    assert_eq!(state_of(&batch), "CANCELLED");
 }

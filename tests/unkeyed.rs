@@ -20,7 +20,7 @@ fn a_task_reads_and_writes_it_under_each_isolation_and_no_key_moves() {
     for (earlier, isolation) in ["namespaces", "landlock", "none"].into_iter().enumerate() {
         let run = project.sh(&format!("rm -rf .pipe; PIPE_ISOLATION={isolation} pipe run p.toml"));
         if run.err.contains("which this system does not allow") {
-            assert!(std::env::var_os("PIPE_TEST_ISOLATION").is_none(), "{}", run.err);
+            assert!(!demands_isolation(), "{}", run.err);
             project.sh("mkdir -p mlruns; mktemp -p mlruns").ok();
             continue;
         }
@@ -61,7 +61,7 @@ fn it_holds_nothing_that_a_key_covers_or_a_task_may_not_see() {
         ("unkeyed = ['code']\n[stage.t]\nrun = 'true'\nfiles = ['code']", "`code` in `files`"),
         ("unkeyed = ['.pipe/objects']", "the store"),
         ("unkeyed = ['outputs']", "the outputs"),
-        ("unkeyed = ['p.toml']", "is no folder"),
+        ("unkeyed = ['p.toml']", "is not a folder"),
         ("unkeyed = ['.']", "cannot be in `unkeyed`"),
         ("unkeyed = ['../outside']", "cannot be in `unkeyed`"),
         ("unkeyed = ['/tmp']", "cannot be in `unkeyed`"),

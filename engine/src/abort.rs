@@ -1,6 +1,6 @@
 //! The two ways in which work is cut short from outside its own logic: a signal, and a panic.
 
-use crate::linux::interrupt;
+use crate::platform::{interrupt, own_program};
 use crate::{Error, Result};
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
@@ -15,7 +15,7 @@ use std::process::Command;
 pub fn clean_up_on_signal(arguments: Vec<OsString>) {
     interrupt::on_fatal_signal(move || {
         pipe_store::with_temporaries(|paths| {
-            let _cannot_start = Command::new("/proc/self/exe").args(arguments).args(paths).exec();
+            let _cannot_start = Command::new(own_program()).args(arguments).args(paths).exec();
             for path in paths {
                 let _ = pipe_store::remove(path);
             }

@@ -8,7 +8,7 @@ use std::path::Path;
 use tempfile::NamedTempFile;
 
 fn exists(path: &Path) -> Error {
-    Error::refused(format!("{} exists, and pipe overwrites nothing", path.display()))
+    Error::refused(format!("{} exists, and pipe does not overwrite files", path.display()))
         .hint("remove it, or give another name")
 }
 
@@ -29,7 +29,7 @@ pub(crate) fn begin(path: &Path) -> Result<NamedTempFile> {
 }
 
 pub(crate) fn publish(file: NamedTempFile, path: &Path, replace: bool) -> Result<()> {
-    file.as_file().sync_all().at("write", path)?;
+    pipe_store::sync_file(file.as_file()).at("write", path)?;
     match if replace { file.persist(path).map(drop).map_err(Into::into) } else { name_anew(file, path) } {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(exists(path)),
         other => Ok(other.at("write", path)?),

@@ -79,7 +79,7 @@ impl Project {
                 shipment.seals.push(id);
             } else {
                 tracing::warn!(
-                    "the seal {} stays behind, since some of its outputs are not here",
+                    "the seal {} is not pushed, because some of its outputs are not in this store",
                     id.short()
                 );
             }

@@ -7,7 +7,7 @@ pipe init --pipelines
 weak=$(pipe freeze cohort.toml | cut -d' ' -f2)
 pipe run cohort.toml || test $? = 3
 
-# Burn that definition, and calibrate a stronger plan.
+# Retract that definition, and calibrate a stronger plan.
 pipe retract "$weak" --reason "plan 0.2 passes a decoy"
 pipe run calibration.toml
 

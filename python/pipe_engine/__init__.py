@@ -23,7 +23,7 @@ _PLAIN_NAME = re.compile("[A-Za-z_][A-Za-z0-9_]*")
 
 
 class PipeError(RuntimeError):
-    """`pipe` refused or failed. `code` is its exit code."""
+    """`pipe` rejected the request or failed. `code` is its exit code."""
 
     def __init__(self, message: str, code: int = 1) -> None:
         super().__init__(message)
@@ -97,7 +97,7 @@ def results(
 ) -> list[Row]:
     """One flat row for each result, with names such as `key`, `params.lr` and `metrics.val_acc`.
 
-    The arguments are the flags of `pipe results`. `project` is a folder to ask in, instead of the current one.
+    The arguments are the flags of `pipe results`. `project` is the project's folder, if not the current one.
     """
     manifest = None if pipeline is None else os.fspath(pipeline)
     flags = dict(where=where, sort=sort, limit=limit, over=over, since=since, pipeline=manifest)
@@ -108,9 +108,9 @@ def results(
 
 
 def curve(key: str, output: str, *, project: Folder = None) -> list[Row]:
-    """One row for each line of a log, or each step of a folder of event files. It lacks what the line lacks.
+    """One row for each line of a log, or each step of a folder of event files. Missing values are left out.
 
-    `key` is a result's key, the start of one, or a task's name.
+    `key` is a result's key, a unique prefix of it, or a task's name.
     """
     log = _ask("curve", [], [key, output], project)
     return [
@@ -120,5 +120,5 @@ def curve(key: str, output: str, *, project: Folder = None) -> list[Row]:
 
 
 def path(key: str, output: str, *, project: Folder = None) -> Path:
-    """Where to read an output, until the next `pipe gc`. It is read-only, and its name is a hash."""
+    """The path of an output, valid until the next `pipe gc`. It is read-only, and its name is a hash."""
     return Path(_ask("path", [], [key, output], project)["path"])

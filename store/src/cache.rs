@@ -6,7 +6,7 @@
 
 use crate::file_system::FileSystem;
 use crate::layout::{lock, with_parent};
-use crate::mapped::expose_writes;
+use crate::platform::expose_writes;
 use crate::{Access, Digest, Store, revalidate};
 use foldhash::HashMap;
 use std::fs::{self, File, Metadata};

@@ -4,6 +4,7 @@
 //! the results, sync, unlock. After a crash at any point a result is whole or absent.
 
 use crate::layout::{lock, with_parent};
+use crate::platform::{FEW, sync_file, sync_many};
 use crate::{AtPath, Error, Key, Node, ReceiptId, Result, Store};
 use foldhash::HashMap;
 use std::collections::BTreeSet;
@@ -12,8 +13,12 @@ use std::io::{self, Write};
 use std::mem::take;
 use std::path::{Path, PathBuf};
 
-/// One `syncfs` covers any number of files, but also waits for every other writer on the machine.
-const FEW: usize = 32;
+/// Makes a folder durable, with all that it holds.
+pub fn sync_folder(folder: &Path) -> io::Result<()> {
+    let entries = walkdir::WalkDir::new(folder).into_iter().flatten();
+    let kept = entries.filter(|entry| entry.file_type().is_file() || entry.file_type().is_dir());
+    sync_many(folder, kept.map(walkdir::DirEntry::into_path))
+}
 
 #[derive(Default)]
 pub(crate) struct Pending {
@@ -120,14 +125,11 @@ impl Store {
 
     fn sync(&self, paths: BTreeSet<&Path>) -> Result<()> {
         if paths.len() > FEW {
-            let root = File::open(&self.root).at("sync", &self.root)?;
-            if rustix::fs::fstatfs(&root).at("sync", &self.root)?.f_type != rustix::fs::NFS_SUPER_MAGIC {
-                return rustix::fs::syncfs(&root).at("sync", &self.root);
-            }
+            return sync_many(&self.root, paths.into_iter()).at("sync", &self.root);
         }
         paths
             .into_iter()
-            .try_for_each(|path| File::open(path).and_then(|file| file.sync_all()).at("sync", path))
+            .try_for_each(|path| File::open(path).and_then(|file| sync_file(&file)).at("sync", path))
     }
 
     /// Writes a record durably, after all that is pending. Unless `replace`, it never takes another's
@@ -141,7 +143,7 @@ impl Store {
         let write = || {
             let mut file = File::create_new(&temporary)?;
             file.write_all(bytes)?;
-            file.sync_all()?;
+            sync_file(&file)?;
             with_parent(path, || {
                 if replace { fs::rename(&temporary, path) } else { fs::hard_link(&temporary, path) }
             })

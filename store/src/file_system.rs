@@ -3,6 +3,7 @@
 //! An NFS client keeps a file's attributes, and that a name is absent, for up to a minute. It looks a name up
 //! again once it sees that the folder has changed, so the cure for both is to fetch attributes from the server.
 
+use crate::platform::{fetch_attributes, kind_of};
 use crate::{AtPath, Store};
 use foldhash::HashMap;
 use std::cell::RefCell;
@@ -31,7 +32,7 @@ impl FileSystem {
         KNOWN.with_borrow_mut(|known| match known.get(&metadata.dev()) {
             Some(kind) => *kind,
             None => match rustix::fs::statfs(path) {
-                Ok(system) => *known.entry(metadata.dev()).or_insert(Self::named(&system)),
+                Ok(system) => *known.entry(metadata.dev()).or_insert(kind_of(&system)),
                 Err(_) => Self::Other,
             },
         })
@@ -41,66 +42,6 @@ impl FileSystem {
     pub fn at(path: &Path) -> Self {
         let nearest = path.ancestors().find_map(|path| Some(Self::of(path, &fs::metadata(path).ok()?)));
         nearest.unwrap_or(Self::Other)
-    }
-
-    #[cfg(target_os = "linux")]
-    fn named(system: &rustix::fs::StatFs) -> Self {
-        const LOCAL: [u32; 12] = [
-            0xef53,      // ext2, ext3 and ext4
-            0x5846_5342, // XFS
-            0x9123_683e, // Btrfs
-            0x2fc1_2fc1, // ZFS
-            0xf2f5_2010, // F2FS
-            0xca45_1a4e, // bcachefs
-            0x3153_464a, // JFS
-            0x5265_4973, // ReiserFS
-            0xf15f,      // eCryptfs
-            0x794c_7630, // overlayfs
-            0x0102_1994, // tmpfs
-            0x8584_58f6, // ramfs
-        ];
-        const NETWORK: [u32; 9] = [
-            0x6969,      // NFS
-            0x0bd0_0bd0, // Lustre
-            0x4750_4653, // GPFS
-            0x1983_0326, // BeeGFS
-            0x00c3_6400, // CephFS
-            0xaad7_aaea, // PanFS
-            0x1803_1977, // WekaFS
-            0x0116_1970, // GFS2
-            0x7461_636f, // OCFS2
-        ];
-        match system.f_type as u32 {
-            magic if LOCAL.contains(&magic) => Self::Local,
-            magic if NETWORK.contains(&magic) => Self::Network,
-            _ => Self::Other,
-        }
-    }
-
-    #[cfg(not(target_os = "linux"))]
-    fn named(system: &rustix::fs::StatFs) -> Self {
-        let letters = system.f_fstypename.iter().take_while(|&&letter| letter != 0);
-        match &*letters.map(|&letter| letter as u8).collect::<Vec<_>>() {
-            b"apfs" | b"hfs" | b"zfs" => Self::Local,
-            b"nfs" => Self::Network,
-            _ => Self::Other,
-        }
-    }
-}
-
-/// Fetches the attributes of one file or folder from its server. A failure shows when the path is next used.
-pub(crate) fn fetch_attributes(path: &Path) {
-    #[cfg(target_os = "linux")]
-    {
-        use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
-        let fetched = statx(CWD, path, AtFlags::STATX_FORCE_SYNC, StatxFlags::BASIC_STATS);
-        if !matches!(fetched, Err(rustix::io::Errno::NOSYS)) {
-            return;
-        }
-    }
-    // Opening does the same, unless the mount is `nocto`. A device or a pipe must not be opened.
-    if fs::metadata(path).is_ok_and(|metadata| metadata.is_file() || metadata.is_dir()) {
-        let _ = fs::File::open(path);
     }
 }
 

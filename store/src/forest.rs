@@ -99,7 +99,7 @@ impl Store {
         let mut tree = Tree::clone(&*self.tree(&node)?);
         for (name, entry) in &mut tree.0 {
             if nesting > DEPTH {
-                return Err(Error::unusable(name, "links lead round in a loop here; remove one"));
+                return Err(Error::unusable(name, "the symbolic links here form a loop; remove one"));
             }
             let detached = match entry {
                 Entry::Node(child) if child.is_tree() => {

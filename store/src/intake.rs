@@ -47,7 +47,7 @@ impl Store {
         let file = File::open(&path).at("read", &path)?;
         let size = file.metadata().at("read", &path)?.len();
         if size != node.size || hash_file(&file, size).at("read", &path)? != node.digest {
-            return Err(Error::damaged(origin, "its bytes do not match its name"));
+            return Err(Error::damaged(origin, "its contents do not match its hash"));
         }
         self.admit(*node, &file, path)
     }
@@ -132,7 +132,7 @@ impl Store {
     fn lacks(&self, node: &Node) -> Result<bool> {
         match self.has(node) {
             Err(damage @ Error::Damaged { .. }) => {
-                tracing::warn!("{damage}. A sound copy takes its place");
+                tracing::warn!("{damage}. An intact copy replaces it");
                 Ok(true)
             }
             other => other.map(|has| !has),

@@ -4,6 +4,7 @@ use crate::commit::Pending;
 use crate::file_system::FileSystem;
 use crate::loans::Loans;
 use crate::locks::Locks;
+use crate::sync_file;
 use crate::{AtPath, Digest, Error, Key, Node, Result, Tree};
 use crate::{clear, create_shared, remove, revalidate, share, temporary_file, temporary_folder};
 use foldhash::{HashMap, HashSet};
@@ -37,7 +38,7 @@ pub struct Store {
     pub(crate) access: Access,
     pub(crate) file_system: FileSystem,
     /// What the file system lacks, once that has been tried.
-    pub(crate) lack: OnceLock<Option<&'static str>>,
+    pub(crate) lack: OnceLock<Option<crate::requirements::Lack>>,
     /// A store to read where this one lacks an object.
     pub(crate) base: Option<Arc<Store>>,
     /// A remote to read where this store lacks anything.
@@ -186,7 +187,10 @@ impl Store {
         for entry in
             self.look(&folder, || fs::read_dir(&folder)).if_present("list", &folder)?.into_iter().flatten()
         {
-            names.extend(entry.at("list", &folder)?.file_name().into_string());
+            // macOS's Finder leaves one in each folder that it shows.
+            names.extend(
+                entry.at("list", &folder)?.file_name().into_string().ok().filter(|name| name != ".DS_Store"),
+            );
         }
         names.extend(
             self.link.iter().filter(|_| steps != ["ledgers"]).flat_map(|link| link.names(steps[0]).cloned()),
@@ -217,10 +221,15 @@ impl Store {
         let mut entries = fs::read_dir(root).at("list", root)?.flatten();
         let foreign = entries.any(|entry| !ours(&entry.file_name().to_string_lossy()));
         if foreign && !root.join("format").exists() {
-            return Err(Error::unusable(
-                root,
-                "it holds other files and is not a store; name an empty folder",
-            ));
+            let reason = if ["objects", "receipts"].iter().all(|name| root.join(name).is_dir()) {
+                format!(
+                    "it looks like a store that has lost its file `format`, as in a purge of old files; \
+                     if so, write `pipe store {FORMAT}` in that file and run `pipe fsck`"
+                )
+            } else {
+                "it holds other files and is not a store; name an empty folder".to_owned()
+            };
+            return Err(Error::unusable(root, reason));
         }
         Ok(())
     }
@@ -237,9 +246,9 @@ fn create(root: &Path) -> Result<()> {
         let write = || {
             let mut file = temporary_file(root)?;
             file.write_all(text.as_bytes())?;
-            file.as_file().sync_all()?;
+            sync_file(file.as_file())?;
             file.persist(&path)?;
-            File::open(root)?.sync_all()
+            sync_file(&File::open(root)?)
         };
         write().at("write", &path)?;
     }

@@ -234,7 +234,10 @@ impl Store {
                     followers.entry(previous).or_default().push(*id)
                 }
                 Some(_) => {
-                    return Err(Error::damaged(origin, "a ledger entry that a later one names is missing"));
+                    return Err(Error::damaged(
+                        origin,
+                        "a ledger entry that a later one refers to is missing",
+                    ));
                 }
             }
         }

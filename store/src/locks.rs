@@ -5,12 +5,17 @@
 
 use crate::requirements::{is_unsupported, unfit};
 use crate::{Access, AtPath, Error, Key, Result, Store, share};
+use std::ffi::c_short;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 
 const EVERYONE: i64 = 0;
+// The C library of one system gives these as `int`, and of another as `short`.
+const SHARED: c_short = libc::F_RDLCK as _;
+const ALONE: c_short = libc::F_WRLCK as _;
+const FREE: c_short = libc::F_UNLCK as _;
 
 pub(crate) struct Locks {
     file: File,
@@ -35,7 +40,7 @@ impl Locks {
         if write {
             share(path);
         }
-        match locks.wait(libc::F_RDLCK, "waiting for `pipe gc` to finish") {
+        match locks.wait(SHARED, "waiting for `pipe gc` to finish") {
             // Nothing can change such a store, so it is safe to read.
             Err(Error::Io { cause, .. }) if is_unsupported(&cause) && !write => Ok(None),
             Err(Error::Io { cause, .. }) if is_unsupported(&cause) => {
@@ -45,7 +50,7 @@ impl Locks {
         }
     }
 
-    fn wait(&self, kind: i32, message: &str) -> Result<()> {
+    fn wait(&self, kind: c_short, message: &str) -> Result<()> {
         if !self.set(kind, EVERYONE)? {
             tracing::warn!("{message}");
             self.call(libc::F_OFD_SETLKW, kind, EVERYONE).at("lock", &self.path)?;
@@ -53,7 +58,7 @@ impl Locks {
         Ok(())
     }
 
-    fn set(&self, kind: i32, byte: i64) -> Result<bool> {
+    fn set(&self, kind: c_short, byte: i64) -> Result<bool> {
         match self.call(libc::F_OFD_SETLK, kind, byte) {
             Err(e) if matches!(e.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) => Ok(false),
             other => other.map(|_| true).at("lock", &self.path),
@@ -61,14 +66,13 @@ impl Locks {
     }
 
     #[allow(unsafe_code)]
-    fn call(&self, command: i32, kind: i32, byte: i64) -> io::Result<i32> {
-        let whence = libc::SEEK_SET as i16;
-        let mut lock =
-            libc::flock { l_type: kind as i16, l_whence: whence, l_start: byte, l_len: 1, l_pid: 0 };
+    fn call(&self, command: i32, kind: c_short, byte: i64) -> io::Result<c_short> {
+        let whence = libc::SEEK_SET as c_short;
+        let mut lock = libc::flock { l_type: kind, l_whence: whence, l_start: byte, l_len: 1, l_pid: 0 };
         // SAFETY: the descriptor is open, and each of these commands takes a pointer to one `flock`.
         match unsafe { libc::fcntl(self.file.as_raw_fd(), command, &raw mut lock) } {
             -1 => Err(io::Error::last_os_error()),
-            _ => Ok(lock.l_type.into()),
+            _ => Ok(lock.l_type),
         }
     }
 }
@@ -91,25 +95,25 @@ impl Store {
     }
 
     pub(crate) fn take_lock(&self, key: Key) -> Result<bool> {
-        self.locks.as_ref().map_or(Ok(true), |locks| locks.set(libc::F_WRLCK, byte(key)))
+        self.locks.as_ref().map_or(Ok(true), |locks| locks.set(ALONE, byte(key)))
     }
 
     pub fn unlock(&self, key: Key) -> Result<()> {
-        self.locks.as_ref().map_or(Ok(()), |locks| locks.set(libc::F_UNLCK, byte(key)).map(drop))
+        self.locks.as_ref().map_or(Ok(()), |locks| locks.set(FREE, byte(key)).map(drop))
     }
 
     /// Whether another handle has a key's lock.
     pub fn is_running(&self, key: Key) -> Result<bool> {
         let Some(locks) = &self.locks else { return Ok(false) };
-        Ok(locks.call(libc::F_OFD_GETLK, libc::F_WRLCK, byte(key)).at("lock", &locks.path)? != libc::F_UNLCK)
+        Ok(locks.call(libc::F_OFD_GETLK, ALONE, byte(key)).at("lock", &locks.path)? != FREE)
     }
 
     /// Waits until no other handle is open, and keeps new ones out.
     pub fn exclude_others(&self) -> Result<()> {
         let Some(locks) = &self.locks else { return Ok(()) };
         // Two that wait while they share would wait for ever.
-        locks.set(libc::F_UNLCK, EVERYONE)?;
-        locks.wait(libc::F_WRLCK, "waiting for the other commands that use this store to finish")
+        locks.set(FREE, EVERYONE)?;
+        locks.wait(ALONE, "waiting for the other commands that use this store to finish")
     }
 
     /// The open file that holds this handle's locks.

@@ -3,7 +3,7 @@
 use crate::dates::{bears_earlier_stamp, has_object_time, present};
 use crate::layout::{lock, with_parent};
 use crate::{Access, AtPath, Digest, Error, Kind, Node, Result, Store, hash_file};
-use rustix::fs::{AtFlags, Stat};
+use rustix::fs::{AtFlags, RawMode, Stat};
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
@@ -15,7 +15,7 @@ pub(crate) fn mode(node: &Node) -> u32 {
 
 fn looks_untouched(node: &Node, stat: &Stat) -> bool {
     stat.st_size as u64 == node.size
-        && stat.st_mode & 0o777 == mode(node)
+        && stat.st_mode & 0o777 == mode(node) as RawMode
         && (has_object_time(stat) || bears_earlier_stamp(node.digest, stat))
 }
 
@@ -88,7 +88,7 @@ impl Store {
         let (file, path) = (self.open_object(node)?, self.object_path(node));
         let stat = rustix::fs::fstat(&file).at("read", &path)?;
         if hash_file(&file, stat.st_size as u64).at("read", &path)? != node.digest {
-            return Err(self.set_aside(&path, "its bytes do not match its name"));
+            return Err(self.set_aside(&path, "its contents do not match its hash"));
         } else if stat.st_size as u64 != node.size {
             return Err(Error::damaged(path, "a record gives it another size"));
         }
@@ -119,7 +119,7 @@ impl Store {
         let mut bytes = Vec::new();
         self.open_object(node)?.read_to_end(&mut bytes).at("read", &self.object_path(node))?;
         if Digest::of(&bytes) != node.digest {
-            return Err(self.set_aside(&self.object_path(node), "its bytes do not match its name"));
+            return Err(self.set_aside(&self.object_path(node), "its contents do not match its hash"));
         }
         Ok(bytes)
     }

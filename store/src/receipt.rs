@@ -212,7 +212,7 @@ impl Store {
         let path = self.receipt_path(key, id);
         match self.read_file(&path)? {
             Some(bytes) if ReceiptId::of(&bytes) == id => Ok(bytes),
-            Some(_) => Err(self.set_aside(&path, "its bytes do not match its name")),
+            Some(_) => Err(self.set_aside(&path, "its contents do not match its hash")),
             None => {
                 let fetched = self.link.as_ref().map_or(Ok(None), |link| link.receipt(key, id))?;
                 fetched.ok_or_else(|| Error::damaged(path, "this receipt is missing"))

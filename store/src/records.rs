@@ -1,6 +1,6 @@
 //! Small write-once records, each named by its hash: seals, signatures, and what was downloaded.
 
-use crate::{Digest, Error, Node, Result, SealId, Store};
+use crate::{AtPath, Digest, Error, Node, Result, SealId, Store};
 use serde::Serialize;
 use std::path::PathBuf;
 
@@ -30,7 +30,7 @@ impl Store {
         };
         let bytes = bytes.ok_or_else(|| Error::damaged(&path, "it is missing"))?;
         if !name.ends_with(&*Digest::of(&bytes).hex()) {
-            return Err(Error::damaged(path, "its bytes do not match its name"));
+            return Err(Error::damaged(path, "its contents do not match its hash"));
         }
         Ok(bytes)
     }
@@ -74,6 +74,15 @@ impl Store {
     /// Notes that a seal's bulk need not be kept.
     pub fn forget(&self, id: SealId) -> Result<()> {
         self.publish(&self.path(&["forgotten", &id.hex()]), b"", true).map(drop)
+    }
+
+    /// Undoes [`Store::forget`], once the seal's data is here again.
+    pub fn remember(&self, id: SealId) -> Result<()> {
+        let path = self.path(&["forgotten", &id.hex()]);
+        if std::fs::remove_file(&path).if_present("remove", &path)?.is_some() {
+            self.sync_names(&[path])?;
+        }
+        Ok(())
     }
 
     pub fn is_forgotten(&self, id: SealId) -> bool {

@@ -82,7 +82,7 @@ impl Store {
     /// other's was moved if it cannot be read, so that the task starts over. The caller holds the key's lock.
     pub fn take_over_resume_folder(&self, key: Key) -> Result<Option<PathBuf>> {
         let folder = self.resume_folder(key);
-        if !WalkDir::new(&folder).into_iter().flatten().any(|entry| is_closed(&entry)) {
+        if !holds_another_users_files(&folder) {
             return Ok(None);
         }
         let copy = self.temporary()?;
@@ -113,6 +113,10 @@ impl Store {
     }
 }
 
+pub(crate) fn holds_another_users_files(folder: &Path) -> bool {
+    WalkDir::new(folder).into_iter().flatten().any(|entry| is_closed(&entry))
+}
+
 /// Whether it is another user's, and not for this one to read and write.
 fn is_closed(entry: &walkdir::DirEntry) -> bool {
     !entry.path_is_symlink()
@@ -120,19 +124,21 @@ fn is_closed(entry: &walkdir::DirEntry) -> bool {
         && rustix::fs::access(entry.path(), Access::READ_OK | Access::WRITE_OK).is_err()
 }
 
-/// Files keep their times, by which a script may choose its latest checkpoint.
+/// Files and folders keep their times, by which a script may choose its latest checkpoint.
 fn copy_folder(from: &Path, to: &Path) -> Result<()> {
-    for entry in WalkDir::new(from) {
+    // A folder comes after what it holds, since each new entry moves its time.
+    for entry in WalkDir::new(from).contents_first(true) {
         let entry = entry.map_err(std::io::Error::from).at("list", from)?;
         let (path, kind) = (entry.path(), entry.file_type());
         let place = to.join(path.strip_prefix(from).expect("a walk stays under its root"));
         let copy = || {
-            if kind.is_dir() {
-                fs::create_dir(&place)?;
-            } else if kind.is_symlink() {
+            fs::create_dir_all(if kind.is_dir() { &place } else { place.parent().unwrap_or(to) })?;
+            if kind.is_symlink() {
                 std::os::unix::fs::symlink(path.read_link()?, &place)?;
             } else if kind.is_file() {
                 fs::copy(path, &place)?;
+            }
+            if kind.is_file() || kind.is_dir() {
                 File::open(&place)?.set_modified(path.metadata()?.modified()?)?;
             }
             Ok::<_, std::io::Error>(())

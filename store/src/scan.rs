@@ -1,8 +1,9 @@
 //! Naming a file or folder on disk by its content.
 
 use crate::cache::Identity;
-use crate::file_system::{FileSystem, fetch_attributes};
+use crate::file_system::FileSystem;
 use crate::forest::{DEPTH, join};
+use crate::platform::fetch_attributes;
 use crate::tree::climb;
 use crate::{AtPath, Entry, Error, Kind, Node, Result, Stat, StatCache, Store, Tree, hash_file, revalidate};
 use rayon::prelude::*;
@@ -29,7 +30,9 @@ pub trait Guide: Sync {
         if inside {
             return Ok(None);
         }
-        link.canonicalize().map(Some).map_err(|e| format!("this link leads nowhere ({e}); fix or remove it"))
+        link.canonicalize()
+            .map(Some)
+            .map_err(|e| format!("this symbolic link is broken ({e}); fix or remove it"))
     }
 }
 
@@ -153,7 +156,7 @@ impl Scan<'_> {
             return Ok(kept.map(|text| Entry::Link(text.to_owned())));
         };
         if std::iter::successors(position.followed, |link| link.earlier).any(|link| link.target == target) {
-            return Err(Error::unusable(path, "links lead round in a loop here; remove one"));
+            return Err(Error::unusable(path, "the symbolic links here form a loop; remove one"));
         }
         let metadata = current(&target).at("read", &target)?;
         let followed = Followed { target: target.clone(), earlier: position.followed };

@@ -14,6 +14,8 @@ use std::time::SystemTime;
 pub(crate) const LEFTOVER: &str = ".leftover-";
 
 const GROUP_WRITE: u32 = 0o020;
+const GROUP_READ: u32 = 0o040;
+const SET_GROUP: u32 = 0o2000;
 const GROUP: u32 = 0o070;
 const OTHERS: u32 = 0o007;
 const OTHERS_WRITE: u32 = 0o002;
@@ -38,6 +40,14 @@ pub fn share(path: &Path) {
     if own.mode() & added != added {
         let _ = fs::set_permissions(path, Permissions::from_mode(own.mode() | added));
     }
+}
+
+/// Whether `root` is a group's, and the group could not read a file that this process makes there.
+pub(crate) fn would_shut_out_group(root: &Path, made: &fs::File) -> bool {
+    let (Ok(folder), Ok(made)) = (fs::metadata(root), made.metadata()) else { return false };
+    let is_shared = folder.mode() & (GROUP_WRITE | STICKY) == GROUP_WRITE
+        && (folder.mode() & SET_GROUP != 0 || folder.uid() != made.uid());
+    is_shared && made.mode() & GROUP_READ == 0
 }
 
 /// As [`fs::create_dir_all`], and [`share`]s each folder that it makes.
@@ -71,6 +81,7 @@ pub fn clear(path: &Path) -> Result<()> {
 /// It stays in its folder, since moving a folder to another needs leave to write in it.
 pub(crate) fn move_aside(path: &Path) -> Result<PathBuf> {
     let unique = Digest::of(format!("{path:?} {:?}", SystemTime::now()).as_bytes()).short();
-    let aside = path.with_file_name(format!("{LEFTOVER}{unique}"));
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let aside = path.with_file_name(format!("{LEFTOVER}{name}-{unique}"));
     fs::rename(path, &aside).at("move", path).map(|()| aside)
 }

@@ -1,5 +1,6 @@
 //! Passes over every object: hashing them all, and dropping the unwanted.
 
+use crate::resume::holds_another_users_files;
 use crate::sharing::{LEFTOVER, is_denied};
 use crate::{AtPath, Digest, Error, Kind, Node, Result, Store, remove};
 use foldhash::HashSet;
@@ -77,18 +78,24 @@ impl Store {
         for folder in WORK {
             paths.extend(self.names(&[folder])?.iter().map(|name| self.path(&[folder, name])));
         }
-        for folder in ["resume", "cache", "cache/environments"] {
+        let pins = self.pins()?;
+        let is_pinned = |name: &str| pins.iter().any(|key| name.contains(&*key.hex()));
+        for name in
+            self.names(&["resume"])?.iter().filter(|name| name.starts_with(LEFTOVER) && !is_pinned(name))
+        {
+            // The group may be allowed to delete checkpoints that it cannot read, and so has not copied.
+            match self.path(&["resume", name]) {
+                path if holds_another_users_files(&path) => say_whose(&path),
+                path => paths.push(path),
+            }
+        }
+        for folder in ["cache", "cache/environments"] {
             let names = self.names(&[folder])?.into_iter().filter(|name| name.starts_with(LEFTOVER));
             paths.extend(names.map(|name| self.path(&[folder, &name])));
         }
         for path in paths {
             match remove(&path) {
-                Err(error) if is_denied(&error) => {
-                    tracing::warn!(
-                        "{} is another user's, and stays until they run `pipe gc`",
-                        path.display()
-                    );
-                }
+                Err(error) if is_denied(&error) => say_whose(&path),
                 other => other?,
             }
         }
@@ -98,4 +105,8 @@ impl Store {
         }
         Ok(())
     }
+}
+
+fn say_whose(leftover: &std::path::Path) {
+    tracing::warn!("{} is another user's, and stays until they run `pipe gc`", leftover.display());
 }

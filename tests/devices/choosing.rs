@@ -12,7 +12,7 @@ fn each_fault_of_a_driver_has_its_cause_and_fix() {
     let machine = Machine::new("");
     cuda(&machine, "").says("there is no NVIDIA driver");
     for (version, init, cause, fix) in [
-        (13000, "return 100", "no CUDA card answers", "CUDA_VISIBLE_DEVICES"),
+        (13000, "return 100", "no CUDA card responds", "CUDA_VISIBLE_DEVICES"),
         (13000, "return 34", "does not work: MOCK_ERROR_34", "`stubs`"),
         (13000, "return 802", "does not work: MOCK_ERROR_802", "nvidia-fabricmanager"),
         (13000, "return 803", "does not work: MOCK_ERROR_803", "restart the machine"),
@@ -38,7 +38,7 @@ fn a_toolkit_must_suit_both_the_driver_and_the_card() {
     const OF_13: &str = "pip install nvidia-cuda-{nvrtc,runtime,cccl,crt}'<13.1'";
     cuda(Machine::new("").driver(13000, CARD, "return 0"), "")
         .says("Mock A answers, but no CUDA toolkit")
-        .says("cuda`, which is no folder")
+        .says("cuda`, which is not a folder")
         .says(OF_13);
     for (driver, card, nvrtc, cause, fix) in [
         (12040, CARD, [13, 0], "is newer than the driver, which runs CUDA 12.4", OF_12),

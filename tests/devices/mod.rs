@@ -76,8 +76,10 @@ impl Machine {
     /// Puts a shell script on `PATH`.
     pub fn program(&self, name: &str, script: &str) -> &Self {
         // By a child: a file that a thread of this process has open for writing cannot be run.
-        let write =
-            format!("cd \"$OUTSIDE/bin\"; cat > {name} <<'END'\n#!/bin/sh\n{script}\nEND\nchmod +x {name}");
+        // The name may be a link to a real program, which must not be written through.
+        let write = format!(
+            "cd \"$OUTSIDE/bin\"; rm -f {name}; cat > {name} <<'END'\n#!/bin/sh\n{script}\nEND\nchmod +x {name}"
+        );
         self.project.sh(&write).ok();
         self
     }

@@ -82,7 +82,7 @@ fn a_second_process_compiles_nothing_and_only_a_whole_built_in_adds_kernels() {
     assert!(machine.log("cards").lines().all(|card| card == "mock-a"));
 
     // A task's own code has no way in, and no variable of a stage moves a built-in to another card.
-    if std::env::var_os("PIPE_TEST_ISOLATION").is_some() {
+    if demands_isolation() {
         run("meddle").ok();
         let under_landlock = format!("{variables} PIPE_ISOLATION=landlock");
         machine.project.edit("p.toml", "echo > {{", "echo again > {{");

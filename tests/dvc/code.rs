@@ -99,3 +99,35 @@ fn a_stage_that_can_use_a_gpu_gets_one_or_is_named() {
     assert_eq!(sorted(&stage(&project, "fit")["pass_env"]), ["RANKS", "WANDB_*"]);
     assert!(stage(&project, "plain").get("resources").is_none());
 }
+
+#[test]
+fn a_setting_is_not_taken_for_a_secret_and_what_gets_no_probe_is_listed() {
+    let script = "os.getenv('TOKENIZER'), os.getenv('MAX_TOKENS'), os.getenv('NUM_USERS'), 'DEBUG' not in os.environ\n\
+                  os.getenv('PGPASSWORD'), os.getenv('DBPASS'), os.getenv('HF_TOKEN2'), os.environ['api_key'], os.environ.get(name)";
+    let (project, said) =
+        of_files(&[("dvc.yaml", "stages: {s: {cmd: python s.py, outs: [o]}}"), ("s.py", script)]);
+    let probes =
+        ["DEBUG", "MAX_TOKENS", "NUM_USERS", "TOKENIZER"].map(|name| format!("printenv {name} || true"));
+    assert_eq!(sorted(&stage(&project, "s")["probes"]), probes);
+    said.says("`api_key`, `PGPASSWORD`, `DBPASS`, `HF_TOKEN2`, taken for a secret").says("computed names");
+}
+
+#[test]
+fn what_a_stage_could_miss_without_failing_is_listed() {
+    let stages = "metrics: [eval/m.json, o]\nplots: [Loss: {y: {eval/loss.csv: loss}}]\n\
+                  stages: {s: {cmd: 'cat raw/*.csv none/*.csv | .venv/bin/python s.py', deps: [kept.txt], outs: [o]}}";
+    let (project, said) = of_files(&[
+        ("dvc.yaml", stages),
+        ("s.py", "exists('config.json'), exists('absent.json'), open('kept.txt')"),
+        ("config.json", "{}"),
+        ("kept.txt", ""),
+        ("raw/a.csv", ""),
+        (".venv/pyvenv.cfg", ""),
+        (".venv/bin/python", ""),
+    ]);
+    assert_eq!(sorted(&stage(&project, "s")["files"]), ["kept.txt", "s.py"]);
+    let said = said.says("the Python environment .venv,");
+    let names = |path: &str| (said.out.clone() + &said.err).contains(&format!(" {path}, which"));
+    assert_eq!(["raw/*.csv", "config.json", "eval/m.json", "eval/loss.csv"].map(names), [true; 4]);
+    assert_eq!(["none/*.csv", "absent.json", "kept.txt", "o", "Loss"].map(names), [false; 5]);
+}

@@ -68,3 +68,17 @@ fn cells_follow_their_settings_and_a_new_cell_or_path_stops_the_run() {
         project.pipe("run pipeline.toml").exits(2).says("written for other values");
     }
 }
+
+#[test]
+fn set_reaches_a_stage_through_a_link_to_the_same_file() {
+    let project = Project::empty();
+    project
+        .write("params.yaml", "lr: 0.1\n")
+        .write("dvc.yaml", "stages: {a: {cmd: 'echo ${lr} > o', outs: [o]}}");
+    project.write(
+        "eval/dvc.yaml",
+        "stages: {b: {cmd: 'echo ${lr} | cat - params.yaml > p', params: [lr], outs: [p]}}",
+    );
+    project.sh("ln -s ../params.yaml eval; pipe init --from dvc.yaml").ok();
+    assert_eq!(output(&project, "--set lr=0.5", "eval_b/eval/p"), "0.5\nlr: 0.5\n");
+}

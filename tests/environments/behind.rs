@@ -12,10 +12,10 @@ fn assert_each_needs_a_lock(
 ) {
     for version in versions {
         let refused = project.write(file, &version).pipe("status p.toml");
-        assert!(refused.err.contains("is behind"), "{version}\n{}", refused.err);
+        assert!(refused.err.contains("is out of date"), "{version}\n{}", refused.err);
         refused.exits(2);
         let accepted = project.sh(&format!("{lock}; pipe status p.toml"));
-        assert!(!accepted.err.contains("is behind"), "{version}\n{}", accepted.err);
+        assert!(!accepted.err.contains("is out of date"), "{version}\n{}", accepted.err);
         accepted.ok();
     }
 }

@@ -68,7 +68,7 @@ function runList({ runs, more_runs, chosen }) {
   return section(
     "Runs",
     h(".card.list", runs.map(item)),
-    notes(more_runs ? [`${whole(more_runs)} earlier: pipe log lists all.`] : []),
+    notes(more_runs ? [`${whole(more_runs)} earlier runs are not shown. pipe log lists them all.`] : []),
   );
 }
 

@@ -33,7 +33,7 @@ export function seals(root, lifetime) {
             "No seals yet",
             "A stage with ",
             h("code", 'uses = "seal"'),
-            " judges gates, and its report shows here.",
+            " checks gates, and its report appears here.",
           ),
         );
         return;

@@ -6,7 +6,7 @@ export const url = (path, fields = {}) => `api/${path}?${query(fields)}`;
 
 export async function get(path, fields, signal) {
   const response = await fetch(url(path, fields), { signal }).catch((error) => {
-    throw signal?.aborted ? error : new Error("pipe ui does not answer. Start it again, and open the new address.");
+    throw signal?.aborted ? error : new Error("pipe ui is not responding. Start it again, and open the new address.");
   });
   if (!response.ok) throw new Error(await response.text());
   const data = await response.json();

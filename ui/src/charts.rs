@@ -137,15 +137,17 @@ pub fn curves(project: &Project, memory: &Memory, fields: &Fields) -> Result<Rep
     let (mut notes, before) = (Vec::new(), results.rows.len());
     results.rows.retain(|row| members(row).iter().flat_map(logs_of).next().is_some());
     for task in running.iter().filter(|task| task.withholds) {
-        notes
-            .push(format!("{} makes or follows a holdout, so its curves show once it has ended.", task.name));
+        notes.push(format!(
+            "{} produces or depends on held-out data, so its curves are hidden until it ends.",
+            task.name
+        ));
     }
     // The view Now asks for all of a run's tasks, and says how many to draw.
     let most_tasks: Option<usize> = fields.parsed("tasks")?;
     if let Some(room) = most_tasks.map(|most| most.saturating_sub(running.len())) {
         if let more @ 1.. = results.rows.len().saturating_sub(room) {
             notes.push(format!(
-                "Not drawn: the curves of {}. Compare shows any.",
+                "Not drawn: the curves of {}. Use Compare to see them.",
                 counted(more, "finished task")
             ));
         }

@@ -81,7 +81,7 @@ fn parts(parts: &[Part]) -> Vec<Value> {
     };
     let mut shown = parts.iter().take(MOST_PARTS).map(part).collect_vec();
     if let more @ 1.. = parts.len() - shown.len() {
-        shown.push(json!({ "name": format!("{more} more"), "text": "`pipe show` lists all" }));
+        shown.push(json!({ "name": format!("{more} more"), "text": "`pipe show` lists them all" }));
     }
     shown
 }
@@ -111,7 +111,7 @@ fn lineage(dossier: &Dossier) -> Value {
     }
     let mut notes = Vec::new();
     if let more @ 1.. = upstream.len().saturating_sub(MOST_UPSTREAM + 1) {
-        notes.push(format!("It rests on {} more, not drawn.", counted(more, "result")));
+        notes.push(format!("It depends on {} more, not drawn.", counted(more, "result")));
     }
     if let more @ 1.. = readers.len().saturating_sub(MOST_READERS) {
         notes.push(format!("It is read by {} more, not drawn.", counted(more, "result")));

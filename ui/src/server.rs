@@ -68,7 +68,7 @@ async fn handle(State(site): State<Arc<Site>>, request: Request) -> Response {
     };
     let path = request.uri.path();
     let reply = if request.method != Method::GET && request.method != Method::HEAD {
-        Reply::problem(StatusCode::METHOD_NOT_ALLOWED, "This page only reads.")
+        Reply::problem(StatusCode::METHOD_NOT_ALLOWED, "This page is read-only.")
     } else if let Some(name) = path.strip_prefix("/api/").map(str::to_owned) {
         let answer = move || pipe_engine::catch_panic(|| site.answer(&name, &fields));
         let answered = tokio::task::spawn_blocking(answer).await;

@@ -100,7 +100,10 @@ fn fit(datum: Datum) -> Datum {
 
 fn omissions(results: &Results) -> Vec<String> {
     let left_out = |why| {
-        format!("{} left out, since the filter is an error there: {why}", counted(results.left_out, "row"))
+        format!(
+            "{} left out, because the filter cannot be evaluated for them: {why}",
+            counted(results.left_out, "row")
+        )
     };
     let mut notes = results.why_left_out.iter().map(left_out).collect_vec();
     notes.extend(capped(results.unreadable.clone()));
@@ -110,7 +113,7 @@ fn omissions(results: &Results) -> Vec<String> {
 pub fn capped(mut notes: Vec<String>) -> Vec<String> {
     if let more @ 1.. = notes.len().saturating_sub(MOST_NOTES) {
         notes.truncate(MOST_NOTES);
-        notes.push(format!("And {more} more such."));
+        notes.push(format!("And {more} more like these."));
     }
     notes
 }
@@ -141,7 +144,7 @@ pub fn answer(project: &Project, fields: &Fields) -> Result<Reply> {
         .map(|row| row.key.to_string())
         .collect();
     for start in query.keys.iter().filter(|start| !shown.iter().any(|key| key.starts_with(*start))) {
-        table.notes.push(format!("{start} is no result of this project."));
+        table.notes.push(format!("{start} is not a result of this project."));
     }
     Reply::json(&table)
 }

@@ -27,9 +27,9 @@ pub(crate) fn image_among(recipe: &Recipe, folder: &str, files: &Files) -> Resul
     match files.iter().find(|(path, node)| *path == image && !node.is_tree()) {
         Some((_, node)) => Ok(Some(*node)),
         None => Err(Error::usage(format!(
-            "the image {image} is no file, or `files` names its folder or excludes it"
+            "the image {image} is not a file, or `files` names its folder or excludes it"
         ))
-        .hint("keep it where no entry of `files` reaches")),
+        .hint("keep it outside every folder that `files` lists")),
     }
 }
 

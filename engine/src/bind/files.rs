@@ -15,7 +15,7 @@ use walkdir::WalkDir;
 pub(crate) type Files = Arc<Vec<(String, Node)>>;
 
 fn is_litter(path: &str) -> bool {
-    matches!(file_name(path), "__pycache__" | ".git")
+    matches!(file_name(path), "__pycache__" | ".git") || crate::platform::LITTER.contains(&file_name(path))
 }
 
 pub(super) fn read(

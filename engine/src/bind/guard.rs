@@ -141,7 +141,7 @@ fn unreadable(error: pipe_store::Error) -> Error {
 
 fn reached(path: &Path, source: &str) -> Error {
     Error::usage(format!("{} is in the holdout of `{source}`", path.display()))
-        .hint(format!("leave it out; only `{source}.holdout` may reach it"))
+        .hint(format!("leave it out; only `{source}.holdout` may read it"))
 }
 
 struct Guarded<'a> {
@@ -164,7 +164,7 @@ impl Guarded<'_> {
 impl Guide for Guarded<'_> {
     fn skips(&self, path: &str, is_folder: bool) -> bool {
         let full = || self.root.join(path);
-        if (self.skips)(path, is_folder) {
+        if (self.skips)(path, is_folder) || crate::platform::LITTER.contains(&file_name(path)) {
             self.note(&full());
             return true;
         }

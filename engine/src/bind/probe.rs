@@ -3,8 +3,8 @@
 use super::variables::{SHORTEST_SECRET, base, base_in_image, declared, passed};
 use crate::environment::container::Inside;
 use crate::environment::{Built, Environment, Top, Variables};
-use crate::linux::{Ending, Launch};
 use crate::plan::{Command, Task};
+use crate::platform::{Ending, Launch};
 use crate::{Cause, Error, Result};
 use pipe_store::{AtPath, Digest};
 use std::fs::File;
@@ -91,6 +91,7 @@ pub(crate) fn run(
         Ending::Exited(status) => Err(failed(format!("{status}\n{}", text.trim_end()))),
         Ending::Unstarted(error) => Err(failed(error.to_string())),
         Ending::Interrupted => Err(Error::new(Cause::Interrupted, "it was interrupted")),
+        Ending::Outlived(_) => Err(failed("it left a process running".to_owned())),
         Ending::TimedOut => {
             Err(failed(format!("it did not end within {}", humantime::format_duration(limit)))
                 .hint("a probe gets the stage's `timeout`, or else 1m"))

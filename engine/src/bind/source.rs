@@ -162,7 +162,7 @@ pub(crate) fn follow(store: &Store, sources: &Sources, root: Node, steps: &[Step
                 return Ok(node);
             }
             let error =
-                Error::new(Cause::Usage, format!("this reference reaches the holdout of `{}`", source.name));
+                Error::new(Cause::Usage, format!("this reference includes the holdout of `{}`", source.name));
             Err(error.hint(format!("refer to `{0}`, or to `{0}.holdout`", source.name)))
         }
     })

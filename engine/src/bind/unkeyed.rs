@@ -47,7 +47,7 @@ impl Unkeyed {
             }
             let folder = real(&project.root.join(name));
             if folder.exists() && !folder.is_dir() {
-                return Err(Error::usage(format!("{name} in `unkeyed` is no folder"))
+                return Err(Error::usage(format!("{name} in `unkeyed` is not a folder"))
                     .hint("move the file into a folder, and name that"));
             }
             check_apart(name, &folder, &project.store, "the store")?;

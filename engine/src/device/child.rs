@@ -3,7 +3,7 @@
 
 use super::Setup;
 use crate::bind::variables;
-use crate::linux::{self, machine, nvidia};
+use crate::platform::{self, machine, nvidia};
 use crate::{Error, Result};
 use pipe_builtin::{Backend, Device};
 use pipe_store::AtPath;
@@ -71,8 +71,8 @@ pub(super) fn ask<T: DeserializeOwned>(question: &Question, setup: Option<&Setup
     let written =
         serde_json::to_vec(question).map_err(Into::into).and_then(|text| std::fs::write(&file, text));
     written.at("write", &file)?;
-    let arguments = vec!["/proc/self/exe".into(), DEVICE_COMMAND.into(), "question.json".into()];
-    linux::ask(arguments, variables, folder, question.limit()?)?;
+    let arguments = vec![platform::own_program().into(), DEVICE_COMMAND.into(), "question.json".into()];
+    platform::ask(arguments, variables, folder, question.limit()?)?;
     read(&file.with_extension("answer"))
 }
 

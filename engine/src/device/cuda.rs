@@ -6,8 +6,8 @@
 use super::child::{self, Question};
 use super::toolkit::{self, Toolkit, named};
 use super::{Setup, Unusable, blame};
-use crate::linux::machine;
-use crate::linux::nvidia::{Card, Driver, DriverFault, Nvrtc, Version};
+use crate::platform::machine;
+use crate::platform::nvidia::{Card, Driver, DriverFault, Nvrtc, Version};
 use crate::{Cause, Error};
 use pipe_builtin::{Backend, Device};
 use std::path::Path;
@@ -61,10 +61,10 @@ pub(super) fn set_up(project: &Path) -> Result<Setup, Unusable> {
     }
     let mut why = match faults.is_empty() {
         true => "no CUDA toolkit was found to compile its kernels".to_owned(),
-        false => format!("no CUDA toolkit suits it: {}", faults.join("; ")),
+        false => format!("no CUDA toolkit is compatible with it: {}", faults.join("; ")),
     };
     if let Some(path) = std::env::var_os("CUDA_PATH").filter(|path| !Path::new(path).is_dir()) {
-        why += &format!("; CUDA_PATH is `{}`, which is no folder", path.display());
+        why += &format!("; CUDA_PATH is `{}`, which is not a folder", path.display());
     }
     let is_driver_too_old = newest_that_lacks_card.is_some_and(|version| version >= driver.cuda);
     let fix = if is_driver_too_old { NEWER_DRIVER.to_owned() } else { installing(driver.cuda, card) };
@@ -73,7 +73,7 @@ pub(super) fn set_up(project: &Path) -> Result<Setup, Unusable> {
 
 fn no_card() -> Unusable {
     Unusable::Absent(
-        Error::failure("no CUDA card answers").hint("check `nvidia-smi` and CUDA_VISIBLE_DEVICES"),
+        Error::failure("no CUDA card responds").hint("check `nvidia-smi` and CUDA_VISIBLE_DEVICES"),
     )
 }
 

@@ -8,8 +8,8 @@ mod toolkit;
 pub use child::{DEVICE_COMMAND, DeviceTests, answer_about_device};
 
 use crate::environment::Variables;
-use crate::linux::{machine, opening};
 use crate::paths::{is_writable, real, relative};
+use crate::platform::{machine, opening};
 use crate::{Builtins, Cause, Error, Project, Result};
 use child::Question;
 use kernels::Kernels;

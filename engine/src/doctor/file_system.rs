@@ -2,6 +2,7 @@
 
 use super::{Finding, Health};
 use crate::paths::{is_writable, real};
+use crate::platform::machine::{MountPoint, mount_of};
 use crate::{Error, Result};
 use bytesize::ByteSize;
 use pipe_store::{Access, AtPath, Key, Store};
@@ -12,43 +13,21 @@ const NAME: &str = "store";
 const MOVE: &str = "put the store on another file system, with `--store` or PIPE_STORE";
 const LITTLE_ROOM: ByteSize = ByteSize::gib(1);
 
-#[derive(Debug, Default, PartialEq)]
-struct Mount {
-    kind: String,
-    options: Vec<String>,
-}
-
-/// The mount that holds the real path `path`, from the text of `/proc/self/mountinfo`.
-fn mount_of(table: &str, path: &Path) -> Option<Mount> {
-    let parse = |line: &str| {
-        let (own, system) = line.split_once(" - ")?;
-        let (own, system): (Vec<&str>, Vec<&str>) = (own.split(' ').collect(), system.split(' ').collect());
-        let escapes = [("\\040", " "), ("\\011", "\t"), ("\\012", "\n"), ("\\134", "\\")];
-        let point =
-            escapes.iter().fold(own.get(4)?.to_string(), |text, (code, plain)| text.replace(code, plain));
-        let options = own.get(5)?.split(',').chain(system.get(2)?.split(',')).map(str::to_owned).collect();
-        path.starts_with(&point).then(|| (point.len(), Mount { kind: system[0].to_owned(), options }))
-    };
-    // Of two at one place, the later covers the earlier.
-    table.lines().filter_map(parse).max_by_key(|(depth, _)| *depth).map(|(_, mount)| mount)
-}
-
-impl Mount {
-    /// What is wrong with it that no trial on one machine would show, and the fix.
-    fn weakness(&self) -> Option<(Health, &'static str, &'static str)> {
-        let has = |options: &[&str]| self.options.iter().any(|option| options.contains(&option.as_str()));
-        if has(&["noexec"]) {
-            Some((Health::Failed, "it is mounted noexec, so no task can run a program of its own", MOVE))
-        } else if has(&["nolock", "local_lock=all", "local_lock=posix", "localflock"]) {
-            let fix = "use it from one machine only, or mount it with locks (NFS: `local_lock=none`; Lustre: `flock`)";
-            Some((Health::Warning, "its locks do not hold across machines", fix))
-        } else if matches!(self.kind.as_str(), "tmpfs" | "ramfs") {
-            Some((Health::Warning, "it lies in memory, so a restart loses every result", MOVE))
-        } else if matches!(self.kind.as_str(), "9p" | "drvfs") {
-            Some((Health::Warning, "it is a host's folder seen from a virtual machine, which is slow", MOVE))
-        } else {
-            None
-        }
+/// What is wrong with a mount that no trial on one machine would show, and the fix.
+fn weakness(mount: &MountPoint) -> Option<(Health, &'static str, &'static str)> {
+    let has = |options: &[&str]| options.iter().any(|option| mount.has(option));
+    if has(&["noexec"]) {
+        Some((Health::Failed, "it is mounted noexec, so no task can run a program of its own", MOVE))
+    } else if has(&["nolock", "local_lock=all", "local_lock=posix", "localflock"]) {
+        let fix =
+            "use it from one machine only, or mount it with locks (NFS: `local_lock=none`; Lustre: `flock`)";
+        Some((Health::Warning, "its locks do not hold across machines", fix))
+    } else if matches!(mount.kind.as_str(), "tmpfs" | "ramfs") {
+        Some((Health::Warning, "it is in memory, so a restart loses every result", MOVE))
+    } else if matches!(mount.kind.as_str(), "9p" | "drvfs") {
+        Some((Health::Warning, "it is a host's folder seen from a virtual machine, which is slow", MOVE))
+    } else {
+        None
     }
 }
 
@@ -74,10 +53,9 @@ pub(super) fn examine(store: &Path) -> Finding {
         return Finding::of(NAME, Health::Failed, &error.into());
     }
     let folder = store.ancestors().find(|folder| folder.exists()).unwrap_or(&store);
-    let table = fs::read_to_string("/proc/self/mountinfo").unwrap_or_default();
-    let mount =
-        mount_of(&table, folder).unwrap_or(Mount { kind: "an unknown file system".into(), options: vec![] });
-    let about = format!("{place} {} on {}", if exists { "is" } else { "would be" }, mount.kind);
+    let mount = mount_of(folder);
+    let kind = mount.as_ref().map_or("an unknown file system", |mount| &mount.kind);
+    let about = format!("{place} {} on {kind}", if exists { "is" } else { "would be" });
 
     let inside = fs::read_dir(&store).into_iter().flatten().flatten().map(|entry| entry.path());
     let folders = inside.filter(|path| path.is_dir() && !path.ends_with("lost+found"));
@@ -93,7 +71,7 @@ pub(super) fn examine(store: &Path) -> Finding {
     if let Err(error) = trial.map_err(Error::from).and_then(|trial| try_out(trial.path())) {
         return Finding::new(NAME, Health::Failed, format!("{about}: {error}")).fix(MOVE);
     }
-    if let Some((health, why, fix)) = mount.weakness() {
+    if let Some((health, why, fix)) = mount.as_ref().and_then(weakness) {
         return Finding::new(NAME, health, format!("{about}: {why}")).fix(fix);
     }
     let works = format!("{about}, with links and locks");
@@ -113,22 +91,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_innermost_mount_decides() {
-        let table = "\
-            20 1 8:1 / / rw,relatime shared:1 - ext4 /dev/sda1 rw\n\
-            21 20 0:40 / /lab\\040data rw - nfs4 server:/lab rw,vers=4.2,local_lock=none\n\
-            22 21 0:41 / /lab\\040data/old rw - nfs server:/old rw,vers=3,nolock,local_lock=all\n\
-            23 20 0:42 / /scratch rw - ext4 /dev/sdb rw\n\
-            24 20 0:43 / /scratch rw,noexec - lustre server:/s rw,flock\n\
-            25 20 0:44 / /mnt/c rw - 9p C:\\134 rw,aname=drvfs\n";
-        let found = |path: &str| {
-            let mount = mount_of(table, Path::new(path)).unwrap();
-            (mount.weakness().map(|(health, ..)| health), mount.kind)
+    fn a_mount_is_judged_by_its_kind_and_options() {
+        let health = |kind: &str, options: &str| {
+            let options = options.split(',').map(str::to_owned).collect();
+            weakness(&MountPoint { kind: kind.to_owned(), options }).map(|(health, ..)| health)
         };
-        assert_eq!(found("/scratched/p"), (None, "ext4".into()));
-        assert_eq!(found("/lab data/p"), (None, "nfs4".into()));
-        assert_eq!(found("/lab data/old/p"), (Some(Health::Warning), "nfs".into()));
-        assert_eq!(found("/scratch/p"), (Some(Health::Failed), "lustre".into()));
-        assert_eq!(found("/mnt/c/p"), (Some(Health::Warning), "9p".into()));
+        assert_eq!(health("ext4", "rw,relatime"), None);
+        assert_eq!(health("nfs4", "rw,vers=4.2,local_lock=none"), None);
+        assert_eq!(health("nfs", "rw,nolock,local_lock=all"), Some(Health::Warning));
+        assert_eq!(health("lustre", "rw,noexec,flock"), Some(Health::Failed));
+        assert_eq!(health("9p", "rw,aname=drvfs"), Some(Health::Warning));
     }
 }

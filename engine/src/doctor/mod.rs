@@ -4,8 +4,8 @@ mod file_system;
 
 use crate::device::{Devices, Setup, Unusable};
 use crate::environment::{Kind, tool};
-use crate::execute::Isolation;
-use crate::{Cause, Error, Project, Result, linux};
+use crate::execute::{Isolation, bash};
+use crate::{Cause, Error, Project, Result, platform};
 use pipe_builtin::Backend;
 use serde::Serialize;
 use std::path::Path;
@@ -79,22 +79,13 @@ impl Project {
         let fix = match std::env::var_os("PIPE_ISOLATION").filter(|name| !name.is_empty()) {
             Some(_) => "unset PIPE_ISOLATION",
             None if self.root.parent().is_none() => "work in a folder other than /",
-            None => {
-                "allow user namespaces: see the sysctls user.max_user_namespaces and \
-                 kernel.apparmor_restrict_unprivileged_userns, or the container's seccomp profile"
-            }
+            None => platform::ISOLATION_FIX,
         };
         match Isolation::best(&self.root, &self.root) {
-            Ok(Isolation::Namespaces(kinds)) if kinds.pid => Finding::new(NAME, Health::Ok, "namespaces"),
-            Ok(Isolation::Namespaces(_)) => {
-                Finding::new(NAME, Health::Ok, "namespaces, but tasks share the machine's process ids")
-            }
-            Ok(Isolation::Landlock) => {
-                let message = "landlock: a task sees the names of hidden files, and cannot read them";
-                Finding::new(NAME, Health::Ok, message)
-            }
+            Ok(Isolation::Sandbox(sandbox)) => Finding::new(NAME, Health::Ok, sandbox.description()),
             Ok(Isolation::None | Isolation::Container) => {
-                let message = "none: a task can read files that it did not declare, and then go stale";
+                let message =
+                    "none: a task can read files that it did not declare, so its result can go stale";
                 Finding::new(NAME, Health::Warning, message).fix(fix)
             }
             Err(error) => Finding::of(NAME, Health::Failed, &error).fix(fix),
@@ -105,7 +96,7 @@ impl Project {
         let finding = |message: String| Finding::new(&backend.to_string(), Health::Ok, message);
         let (setup, message) = if backend == Backend::Cpu {
             let setup = Setup::cpu();
-            let message = format!("{}, {} CPUs", setup.device.name, linux::machine::cpus());
+            let message = format!("{}, {} CPUs", setup.device.name, platform::machine::cpus());
             if !self.builtins.entries.iter().any(|entry| entry.tensor) {
                 return Ok(finding(format!("{message}; this pipe has no tensor built-ins to time")));
             }
@@ -142,7 +133,7 @@ impl Project {
 
 fn ask(program: &Path, arguments: &[&str]) -> Result<String> {
     let words = [program.into()].into_iter().chain(arguments.iter().map(Into::into)).collect();
-    linux::ask(words, std::env::vars_os(), Path::new("/"), Duration::from_secs(30))
+    platform::ask(words, std::env::vars_os(), Path::new("/"), Duration::from_secs(30))
 }
 
 /// What every task needs, and the tools that build environments.
@@ -151,7 +142,9 @@ fn programs() -> Vec<Finding> {
         tool::on_path(&[name])
             .ok_or_else(|| Error::usage("it is not on PATH").hint(format!("install {name}")))
     };
-    let of_kind = |kind| tool::find(kind, false).map_err(|error| error.about("an environment of this kind"));
+    let of_kind = |kind| {
+        tool::find(kind, false).map_err(|error| error.about("only for a stage with such an `environment`"))
+    };
     let programs = [
         ("bash", plain("bash"), Health::Failed),
         ("git", plain("git"), Health::Absent),
@@ -167,8 +160,12 @@ fn programs() -> Vec<Finding> {
         };
         match ask(&path, &["--version"]) {
             Ok(said) => {
-                let version = linux::opening(said.lines().next().unwrap_or_default());
-                Finding::new(name, Health::Ok, format!("{version} ({})", path.display()))
+                let version = platform::opening(said.lines().next().unwrap_or_default());
+                let about = format!("{version} ({})", path.display());
+                match (name == "bash").then(bash::check) {
+                    Some(Err(error)) => Finding::of(name, Health::Failed, &error.about(about)),
+                    _ => Finding::new(name, Health::Ok, about),
+                }
             }
             Err(error) => {
                 let message = format!("`{} --version` fails: {error}", path.display());

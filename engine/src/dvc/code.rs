@@ -4,7 +4,7 @@ use super::parameters::USUAL_FILE;
 use super::python::{SearchPath, imports};
 use super::stages::Stage;
 use super::text::{is_external, parent, under};
-use crate::paths::file_name;
+use crate::paths::{Globs, file_name, is_glob};
 use indexmap::IndexSet;
 use std::path::Path;
 
@@ -19,8 +19,10 @@ const MOST_ENTRIES: usize = 2000;
 pub struct Code {
     /// What the command names, and what that imports or names in turn.
     pub files: IndexSet<String>,
-    /// The folders that the command names, and the outputs of stages.
+    /// The other paths that it names, and may read or write: folders, patterns and data files.
     pub other_paths: IndexSet<String>,
+    /// The Python environments in the project whose programs it runs.
+    pub environments: IndexSet<String>,
     /// Of the command, its scripts and their settings.
     pub text: String,
     /// The part of `text` that a shell reads.
@@ -85,9 +87,41 @@ fn is_settings(path: &str) -> bool {
 
 impl Scanner<'_> {
     fn add(&mut self, path: String) {
-        if self.root.join(&path).is_file() && !(self.is_output)(&path) && !is_dotenv(&path) {
+        // Alone, its `python` would run, and without its packages.
+        if let Some(environment) = self.environment_around(&path) {
+            self.code.environments.insert(environment);
+        } else if self.root.join(&path).is_file() && !(self.is_output)(&path) && !is_dotenv(&path) {
             self.code.files.insert(path);
         }
+    }
+
+    fn environment_around(&self, path: &str) -> Option<String> {
+        let is_environment = |folder: &&Path| {
+            ["pyvenv.cfg", "conda-meta"].iter().any(|mark| self.root.join(folder).join(mark).exists())
+        };
+        let mut folders = Path::new(path).ancestors().filter(|folder| folder.file_name().is_some());
+        Some(folders.find(is_environment)?.to_string_lossy().into_owned())
+    }
+
+    /// Notes a path or pattern that the code holds, if the project has such a file.
+    fn mention(&mut self, word: &str) {
+        let is_path = word.contains(['.', '/']) && word.contains(char::is_alphanumeric) && !is_external(word);
+        for path in self.folders.iter().filter(|_| is_path).map(|folder| under(folder, word)) {
+            let exists = self.root.join(&path).exists() && !self.folders.contains(&path);
+            if (exists || is_glob(&path) && self.has_match(&path))
+                && !(self.is_output)(&path)
+                && !is_dotenv(&path)
+            {
+                self.code.other_paths.insert(path);
+            }
+        }
+    }
+
+    /// Looks only in the pattern's own folder.
+    fn has_match(&self, pattern: &str) -> bool {
+        let Ok(names) = Globs::new([file_name(pattern)]) else { return false };
+        let entries = self.root.join(parent(pattern)).read_dir().into_iter().flatten().flatten();
+        entries.take(MOST_ENTRIES).any(|entry| names.matches(&entry.file_name().to_string_lossy()))
     }
 
     /// In a script, and not the command itself, only scripts and settings count: any other file may be written.
@@ -121,6 +155,9 @@ impl Scanner<'_> {
     fn named(&mut self, word: &str, is_command: bool) {
         if word.is_empty() || is_external(word) {
             return;
+        }
+        if !is_command || is_glob(word) {
+            self.mention(word);
         }
         for path in self.folders.iter().map(|folder| under(folder, word)).collect::<Vec<_>>() {
             let is_folder =
@@ -176,6 +213,8 @@ impl Scanner<'_> {
                     let folders = self.folders.iter().map(String::as_str).chain([parent(path)]);
                     let paths: Vec<String> = folders.map(|folder| under(folder, quoted)).collect();
                     paths.into_iter().for_each(|path| self.add(path));
+                } else {
+                    self.mention(quoted);
                 }
             }
         }

@@ -59,7 +59,7 @@ pub fn merge(table: &mut Value, key: &str, value: &Value) {
 
 /// A value that stands alone in a path or a name.
 pub fn spell(value: &Value) -> Fallible<String> {
-    python_text(value).ok_or_else(|| format!("{value} cannot stand in a text; name one of its items"))
+    python_text(value).ok_or_else(|| format!("{value} cannot be used inside a string; name one of its items"))
 }
 
 #[derive(Clone)]

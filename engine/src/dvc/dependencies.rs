@@ -54,7 +54,7 @@ impl<'a> Graph<'a> {
                         path,
                     }),
                     None => left.push(format!(
-                        "the output {path} of `{}`, which lies outside the project",
+                        "the output {path} of `{}`, which is outside the project",
                         stage.address()
                     )),
                 }

@@ -39,6 +39,9 @@ const SERVICES: [(&[&str], &str); 10] = [
     (&["huggingface_hub", "transformers", "datasets"], "HF_TOKEN"),
 ];
 
+/// What comes before a variable's name where a program reads it.
+const READERS: [&str; 5] = ["environ[", "environ.get(", "environ.setdefault(", "getenv(", "ENV["];
+
 /// What the shell or `pipe` sets.
 const PROVIDED: [&str; 18] = [
     "CUDA_VISIBLE_DEVICES",
@@ -71,9 +74,14 @@ pub fn variables(code: &Code) -> IndexSet<String> {
     let name_at =
         |text: &str| text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next().map(str::to_owned);
     let mut names = IndexSet::new();
-    for reader in ["environ[", "environ.get(", "environ.setdefault(", "getenv(", "ENV["] {
+    for reader in READERS {
         let arguments = code.text.split(reader).skip(1);
         names.extend(arguments.filter_map(|after| name_at(after.trim_start().strip_prefix(['"', '\''])?)));
+    }
+    // As in `"DEBUG" in os.environ`.
+    for (at, _) in code.text.match_indices(" in os.environ") {
+        let before = code.text[..at].trim_end_matches(" not").strip_suffix(['"', '\'']);
+        names.extend(before.and_then(|before| name_at(before.rsplit(['"', '\'']).next()?)));
     }
     names.extend(code.text.split("oc.env:").skip(1).filter_map(name_at));
     let in_shell =
@@ -93,9 +101,29 @@ pub fn variables(code: &Code) -> IndexSet<String> {
 
 /// Whether a change to this variable should rerun the stage. Who logs in, and where, changes no result.
 pub fn is_setting(name: &str) -> bool {
-    let others =
-        ["KEY", "TOKEN", "SECRET", "PASS", "CREDENTIAL", "AUTH", "USER", "SLURM_", "HOSTNAME", "TRACKING"];
-    !others.iter().any(|part| name.to_uppercase().contains(part))
+    const WORDS: [&str; 9] =
+        ["KEY", "PWD", "AUTH", "AUTHORIZATION", "USER", "USERNAME", "HOSTNAME", "SLURM", "TRACKING"];
+    // Also run together with another word, as in PGPASSWORD.
+    const ENDINGS: [&str; 10] = [
+        "TOKEN",
+        "SECRET",
+        "SECRETS",
+        "APIKEY",
+        "PASS",
+        "PASSWORD",
+        "PASSWD",
+        "PASSPHRASE",
+        "CREDENTIAL",
+        "CREDENTIALS",
+    ];
+    let is_login = |word: &str| WORDS.contains(&word) || ENDINGS.iter().any(|ending| word.ends_with(ending));
+    !name.to_uppercase().split(|c: char| !c.is_ascii_alphabetic()).any(is_login)
+}
+
+/// Whether the code reads variables whose names it does not spell out there.
+pub fn reads_unnamed_variables(code: &Code) -> bool {
+    let mut arguments = READERS.iter().flat_map(|reader| code.text.split(reader).skip(1));
+    arguments.any(|after| !after.trim_start().starts_with(['"', '\'']))
 }
 
 /// Names and globs of the variables that its packages read.

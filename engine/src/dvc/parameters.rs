@@ -5,6 +5,7 @@ use super::context::{Steps, descend, fields, get, merge};
 use super::text::{fresh, quoted, stem, string};
 use crate::language::{Table, Value, python_text};
 use crate::manifest::{Format, Item, read_file};
+use crate::paths::real;
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 use std::path::{Path, PathBuf};
@@ -30,6 +31,8 @@ pub fn load(path: &Path) -> Fallible<Value> {
 
 #[derive(Clone)]
 pub struct File {
+    /// As `params_from` has it. Links to one file share a name, so that `--set` changes them all.
+    pub name: String,
     /// The table of parameters that holds its keys, unless they are at the top.
     under: Option<String>,
     pub values: Value,
@@ -70,10 +73,20 @@ impl Parameters {
 
     /// Makes a file's keys parameters under their own names. These come before any other file.
     pub fn add_top_file(&mut self, path: &str) -> Fallible<()> {
+        if self.add_link(path).is_some() {
+            return Ok(());
+        }
         let values = load(&self.root.join(path))?;
         fields(Some(&values)).for_each(|(key, value)| merge(&mut self.all, key, value));
-        self.files.insert(path.to_owned(), File { under: None, values });
+        self.files.insert(path.to_owned(), File { name: path.to_owned(), under: None, values });
         Ok(())
+    }
+
+    /// The known file that `path` is, or leads to.
+    fn add_link(&mut self, path: &str) -> Option<File> {
+        let target = real(&self.root.join(path));
+        let file = self.files.values().find(|file| real(&self.root.join(&file.name)) == target)?.clone();
+        Some(self.files.entry(path.to_owned()).or_insert(file).clone())
     }
 
     /// Adds a value to `[params]`, if TOML can hold it.
@@ -103,14 +116,15 @@ impl Parameters {
         if path == USUAL_FILE && self.files.is_empty() && self.inline.is_empty() {
             self.add_top_file(path)?;
         }
-        if let Some(file) = self.files.get(path) {
-            return Ok(file.clone());
+        if let Some(file) = self.add_link(path) {
+            return Ok(file);
         }
         let values = load(&self.root.join(path))?;
         let name = path.strip_suffix("/params.yaml").unwrap_or(stem(path));
         let under = fresh(name, &mut fields(Some(&self.all)).map(|(key, _)| key.clone()).collect());
         merge(&mut self.all, &under, &values);
-        Ok(self.files.entry(path.to_owned()).or_insert(File { under: Some(under), values }).clone())
+        let file = File { name: path.to_owned(), under: Some(under), values };
+        Ok(self.files.entry(path.to_owned()).or_insert(file).clone())
     }
 
     pub fn claim(&mut self, parameter: Steps) {
@@ -177,7 +191,8 @@ impl Parameters {
     pub fn to_toml(&self) -> String {
         let mut text = String::new();
         if !self.files.is_empty() {
-            let mut entries = self.files.iter().map(|(path, file)| match &file.under {
+            let named = self.files.iter().filter(|(path, file)| **path == file.name);
+            let mut entries = named.map(|(path, file)| match &file.under {
                 Some(under) => format!("{{ file = {}, under = {} }}", quoted(path), quoted(under)),
                 None => quoted(path),
             });

@@ -3,7 +3,7 @@
 use super::Fallible;
 use super::context::{Context, Piece, Steps, descend, fields, get, items, spell};
 use super::parameters::{Parameters, USUAL_FILE, load};
-use super::text::{parent, under};
+use super::text::{listed, parent, under};
 use crate::language::{Value, python_text};
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -45,6 +45,8 @@ pub struct Reader<'a> {
     pub parameters: Parameters,
     /// What could not be carried over.
     pub left: Vec<String>,
+    /// The files that the top-level `metrics`, `plots` and `artifacts` list.
+    pub shown: Vec<String>,
 }
 
 /// One value of a `foreach`, or of an axis.
@@ -58,7 +60,7 @@ struct Choice {
 
 impl<'a> Reader<'a> {
     pub fn new(root: &'a Path) -> Self {
-        Self { root, parameters: Parameters::new(root), left: Vec::new() }
+        Self { root, parameters: Parameters::new(root), left: Vec::new(), shown: Vec::new() }
     }
 
     /// The variables of the first file that is read become parameters under their own names.
@@ -77,9 +79,13 @@ impl<'a> Reader<'a> {
         let mut context = Context::new();
         variables.iter().try_for_each(|entry| self.add_variables(&mut context, entry, folder, is_first))?;
         let others = fields(Some(&document)).filter(|(key, _)| !matches!(key.as_str(), "stages" | "vars"));
-        self.left.extend(others.map(|(key, _)| {
-            format!("the top-level `{key}` of {file}; `pipe report` shows any JSON metrics and images")
+        let others = listed(others.map(|(key, _)| key));
+        self.left.extend((!others.is_empty()).then(|| {
+            format!(
+                "the top-level {others} of {file}; `pipe results` and `pipe report` show what stages output"
+            )
         }));
+        self.shown.extend(shown_paths(&document).iter().map(|path| under(folder, path)));
         let mut stages = Vec::new();
         for (name, written) in fields(get(&document, "stages")) {
             let about = |why: String| format!("in the stage `{name}`: {why}");
@@ -296,4 +302,22 @@ impl<'a> Reader<'a> {
             _ => self.left.push(format!("`{key}` of `{name}`")),
         }
     }
+}
+
+fn shown_paths(document: &Value) -> Vec<String> {
+    let mut paths = Vec::new();
+    for entry in ["metrics", "plots"].into_iter().flat_map(|key| items(get(document, key))) {
+        paths.extend(entry.scalar());
+        for (name, plot) in fields(Some(entry)) {
+            // A plot's name is its file, unless its `y` names the files.
+            match fields(get(plot, "y")).map(|(file, _)| file.clone()).collect_vec() {
+                files if files.is_empty() => paths.push(name.clone()),
+                files => paths.extend(files),
+            }
+        }
+    }
+    paths.extend(
+        fields(get(document, "artifacts")).filter_map(|(_, artifact)| get(artifact, "path")?.scalar()),
+    );
+    paths
 }

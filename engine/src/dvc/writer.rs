@@ -25,7 +25,7 @@ pub fn convert(selection: Selection) -> Fallible<Converted> {
     for (index, file) in selection.files.iter().enumerate() {
         stages.extend(reader.read(file, index == 0)?);
     }
-    let Reader { mut parameters, mut left, .. } = reader;
+    let Reader { mut parameters, mut left, shown, .. } = reader;
     left.extend(selection.left.iter().cloned());
     let mut translator = Translator { parameters: &mut parameters, style: selection.style };
     let translate = |stage: &Stage| {
@@ -33,12 +33,22 @@ pub fn convert(selection: Selection) -> Fallible<Converted> {
     };
     let commands: Vec<Command> = stages.iter().map(translate).try_collect()?;
     let graph = Graph::new(root, &stages, &mut left);
-    let has_gpu = !crate::linux::machine::gpus().is_empty();
+    let is_kept = |path: &&String| graph.outputs.iter().any(|it| overlap(path, &it.path));
+    left.extend(shown.iter().filter(|path| !is_kept(path)).map(|path| {
+        format!("{path}, which is listed at the top level and is no stage's output; if a stage writes it, add it to \
+                 that stage's `outputs`, or it is discarded")
+    }));
+    let has_gpu = !crate::platform::machine::gpus().is_empty();
     let mut writer = Writer { selection: &selection, parameters, graph, has_gpu, left, on_gpu: Vec::new() };
     writer.note_made_variables();
     stages.iter().for_each(|stage| writer.claim_listed(stage));
     let body = (0..stages.len()).map(|index| writer.stage(index, &stages[index], &commands[index])).join("");
     Ok(writer.finish(&body))
+}
+
+/// Whether either path is the other, or lies in it.
+fn overlap(one: &str, other: &str) -> bool {
+    lies_in(one, other) || lies_in(other, one)
 }
 
 struct Writer<'a> {
@@ -146,7 +156,7 @@ impl Writer<'_> {
             let is_whole = lists.is_empty()
                 || lists.iter().any(|keys| keys.is_empty())
                 || stage.deps.iter().any(|dep| lies_in(path, dep));
-            let mut arguments = string(path);
+            let mut arguments = string(&file.name);
             if !is_whole {
                 let listed_keys = lists.into_iter().flatten().collect_vec();
                 let without = self.unread_keys(path, file, &listed_keys, code);
@@ -192,14 +202,19 @@ impl Writer<'_> {
         let outputs =
             self.graph.outputs.iter().filter(|output| output.stage == index).map(|output| &output.path);
         let known = deps.iter().chain(outputs).collect_vec();
-        let is_known =
-            |path: &&String| known.iter().any(|known| lies_in(path, known) || lies_in(known, path));
+        let is_known = |path: &&String| known.iter().any(|known| overlap(path, known));
         for path in code.other_paths.iter().filter(|path| !is_known(path)) {
             self.left.push(format!(
-                "{path}, which the command of `{name}` names and its `deps` do not; if it reads that, add it to \
+                "{path}, which the code of `{name}` names and its `deps` do not; if it reads that, add it to \
                  `inputs` or `files`"
             ));
         }
+        self.left.extend(code.environments.iter().map(|folder| {
+            format!(
+                "the Python environment {folder}, which `{name}` runs from: a change to its packages reruns nothing; declare its lock file \
+                 as an `[environment]`, and have the command call plain `python`"
+            )
+        }));
         if ["dvc", "dvclive"].iter().any(|package| code.packages.contains(*package))
             || mentions(&code.shell_text, "dvc")
         {
@@ -236,8 +251,21 @@ impl Writer<'_> {
             text += &format!("env.PYTHONPATH = {}\n", quoted(&literal(&path)));
             variables.shift_remove("PYTHONPATH");
         }
-        let settings = variables.iter().filter(|variable| needs::is_setting(variable));
-        let mut probes = settings.map(|variable| format!("printenv {variable} || true")).collect_vec();
+        let (settings, logins): (Vec<_>, Vec<_>) = variables.iter().partition(|name| needs::is_setting(name));
+        if !logins.is_empty() {
+            self.left.push(format!(
+                "rerunning `{name}` for a new value of {}, taken for a secret or a login; if one is a setting, \
+                 add `printenv NAME` to its `probes`",
+                listed(logins)
+            ));
+        }
+        if needs::reads_unnamed_variables(code) {
+            self.left.push(format!(
+                "the variables that `{name}` reads by computed names; list them in its `pass_env`, and add \
+                 `printenv NAME` to its `probes` for each setting"
+            ));
+        }
+        let mut probes = settings.iter().map(|variable| format!("printenv {variable} || true")).collect_vec();
         if stage.is_always_changed {
             probes.push("echo $RANDOM $RANDOM $RANDOM".to_owned());
             self.left.push(format!(

@@ -15,8 +15,8 @@ use super::contents::{hash, installed_text};
 use super::install::Build;
 use super::inventory::{self, Scrutiny};
 use super::{Environment, installed, tool};
-use crate::linux::interrupt;
 use crate::paths::{is_writable, real};
+use crate::platform::interrupt;
 use crate::{Cause, Error, Project, Result};
 use foldhash::{HashMap, HashSet};
 use pipe_store::{Access, AtPath, Store, Tally, clear, create_shared, remove, revalidate, share};
@@ -293,7 +293,7 @@ fn finish(folder: &Path, built: &Built) -> Result<()> {
     let draft = folder.join("built.new");
     let write = || {
         fs::write(&draft, serde_json::to_vec(built)?)?;
-        rustix::fs::syncfs(File::open(folder)?)?;
+        pipe_store::sync_folder(folder)?;
         fs::rename(&draft, folder.join(RECORD))
     };
     Ok(write().at("write in", folder)?)

@@ -2,7 +2,7 @@
 
 use super::install::Build;
 use super::{Built, Variables, tool};
-use crate::linux::Launch;
+use crate::platform::Launch;
 use crate::{Error, Result};
 use pipe_store::AtPath;
 use serde::{Deserialize, Serialize};
@@ -85,7 +85,7 @@ pub(super) fn check_file(path: &Path, name: &str) -> Result<()> {
         Some(_) => "is cut short",
         // Apptainer also runs a bare SquashFS.
         None if header.starts_with(b"hsqs") => return Ok(()),
-        None => "is no Apptainer image",
+        None => "is not an Apptainer image",
     };
     Err(Error::usage(format!("{name} {why}")).hint("fetch it again, or make it with `apptainer build`"))
 }

@@ -259,7 +259,7 @@ impl Build<'_> {
         let project = self.folder.join(activate::PIXI_PROJECT);
         for (path, text) in &lock.files {
             let inside = crate::paths::inner(path).ok_or_else(|| {
-                Error::usage(format!("the activation script {path} lies outside the lock's folder"))
+                Error::usage(format!("the activation script {path} is outside the lock file's folder"))
             })?;
             write(&project.join(inside), text)?;
         }

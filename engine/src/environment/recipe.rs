@@ -220,7 +220,7 @@ fn python_version(text: &str) -> Result<String> {
     match numbers.as_deref() {
         Some([3, minor]) => Ok(format!("3.{minor}")),
         Some([3, minor, patch]) => Ok(format!("3.{minor}.{patch}")),
-        _ => Err(Error::usage(format!("`{text}` is no version of CPython 3"))
+        _ => Err(Error::usage(format!("`{text}` is not a version of CPython 3"))
             .hint("give the environment one, as in python = \"3.12\"")),
     }
 }
@@ -236,7 +236,7 @@ fn reference(text: &str) -> Result<String> {
     }
     let hex = digest.strip_prefix("sha256:").unwrap_or_default();
     if hex.len() != 64 || !hex.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f')) {
-        return Err(Error::usage(format!("`{text}` has no whole digest, and a tag can move")).hint(format!(
+        return Err(Error::usage(format!("`{text}` has no full digest, and a tag can change")).hint(format!(
             "add @sha256:… to it; `skopeo inspect --format '{{{{.Digest}}}}' docker://{named}` prints that"
         )));
     }

@@ -1,7 +1,7 @@
 //! Finding and running the programs that build environments.
 
 use super::{Kind, Variables};
-use crate::linux::{Ending, Launch};
+use crate::platform::{Ending, Launch};
 use crate::{Cause, Error, Result};
 use pipe_store::AtPath;
 use std::ffi::{OsStr, OsString};
@@ -120,6 +120,7 @@ impl Call<'_> {
                 Err(Error::failure(format!("{program} failed ({status}){}", last_lines(log))))
             }
             Ending::Unstarted(error) => Err(Error::failure(format!("cannot start {program}: {error}"))),
+            Ending::Outlived(_) => Err(Error::failure(format!("{program} left a process running"))),
             Ending::Interrupted | Ending::TimedOut => {
                 Err(Error::new(Cause::Interrupted, "it was interrupted"))
             }

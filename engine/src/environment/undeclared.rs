@@ -109,7 +109,7 @@ impl Visible {
         let action = match difference {
             Some(why) => {
                 let message = format!(
-                    "pipe: .venv is not in step with uv.lock: {why}. Run `uv sync`; or, {HOW_TO_DECLARE}"
+                    "pipe: .venv is not in sync with uv.lock: {why}. Run `uv sync`; or, {HOW_TO_DECLARE}"
                 );
                 format!("printf '%s\\n' {} >&2; exit 1", quote(&message))
             }

@@ -7,8 +7,8 @@ use super::world::World;
 use super::{Host, Job, Lease, activation, builtin, harvest, hint, lost, tensor};
 use crate::bind::parts;
 use crate::environment::container::Remover;
-use crate::linux::{Drain, Ending, Launch, Relay, interrupt, machine};
 use crate::plan::{Action, Command, PRIVATE};
+use crate::platform::{Drain, Ending, Launch, Relay, interrupt, machine};
 use crate::{Cause, Error, Result};
 use indexmap::IndexMap;
 use pipe_store::{AtPath, Everything, Kind, Receipt, Scanned, StatCache, Store, remove};
@@ -59,6 +59,10 @@ pub(super) fn attempt(host: &Host, job: &Job, lease: &Lease, may_fail: bool) -> 
         (summarise(host, job)?, "none needed")
     } else {
         let isolation = host.isolation(job)?;
+        // A system that can isolate a task has no bash so old, and is spared the question.
+        if isolation == Isolation::None && matches!(task.action, Action::Run(Command::Script(_))) {
+            host.bash.get_or_init(super::bash::check).clone()?;
+        }
         (work(host, job, lease, isolation, may_fail)?, isolation.name())
     };
     let receipt = Receipt {
@@ -242,6 +246,14 @@ fn judge(ending: Ending, job: &Job) -> Result<()> {
             (_, Some(libc::SIGKILL)) => "it was killed by signal 9, perhaps for lack of memory".to_owned(),
             _ => format!("it was killed by {status}"),
         },
+        Ending::Outlived(limit) => {
+            let why = format!(
+                "it left a process that was still running {} later, so an output may be incomplete",
+                humantime::format_duration(limit)
+            );
+            let fix = "have the command `wait` for what it starts in the background, or `kill` it if it is a server";
+            return Err(Error::failure(why).hint(fix));
+        }
         Ending::TimedOut => {
             let limit = Duration::try_from_secs_f64(job.task.timeout.unwrap_or_default()).unwrap_or_default();
             format!("it timed out: its `timeout` is {}", humantime::format_duration(limit))
@@ -273,7 +285,8 @@ fn explain_failure(host: &Host, world: &World, log: &Path, error: Error) -> Erro
         let folder = kept.join(world.folder.strip_prefix(&world.root).unwrap_or(Path::new("")));
         error = error.followed_by(&format!("\nlog: {}\nwork folder: {}", log.display(), folder.display()));
         if host.store.can_resume(key).unwrap_or(false) {
-            let advice = "a retry goes on from it, and so can changed code, with `--resume-from last`";
+            let advice =
+                "a retry continues from that folder; if you change the code first, add `--resume-from last`";
             error = error.followed_by(&format!("\nresume folder: {}\n{advice}", world.resume.display()));
         }
     }

@@ -3,6 +3,7 @@
 use super::world::World;
 use super::{Host, tensor};
 use crate::plan::PRIVATE;
+use crate::platform::own_program;
 use crate::{Builtins, Error, Result};
 use pipe_builtin::{Staged, Task};
 use pipe_store::AtPath;
@@ -65,8 +66,7 @@ pub(super) fn command(
         .map_err(Into::into)
         .and_then(|bytes| std::fs::write(&path, bytes))
         .at("write", &path)?;
-    // The program may lie in the project, which the task cannot see.
-    Ok(vec!["/proc/self/exe".into(), BUILTIN_COMMAND.into(), world.seen(&path).into()])
+    Ok(vec![own_program().into(), BUILTIN_COMMAND.into(), world.seen(&path).into()])
 }
 
 /// Shows the first few lines of a built-in's log that start with `warning: `, since few read the log of a success.

@@ -37,9 +37,8 @@ fn find(world: &World, output: &Output) -> Result<PathBuf> {
     // Outputs become the store's, which must never happen to a file elsewhere.
     let mut folders = place.ancestors().skip(1).take_while(|folder| folder.starts_with(&world.root));
     if folders.any(Path::is_symlink) {
-        return Err(
-            Error::failure(format!("the output {path} lies under a link")).hint("write it in a real folder")
-        );
+        return Err(Error::failure(format!("the output {path} is under a symbolic link"))
+            .hint("write it in a real folder"));
     }
     Ok(place)
 }
@@ -107,7 +106,7 @@ const LEADS_OUT: &str =
     "this link leads out of its output, and not to an input or another output; copy the file instead";
 
 fn leads_nowhere(error: std::io::Error) -> String {
-    format!("this link leads nowhere ({error})")
+    format!("this symbolic link is broken ({error})")
 }
 
 impl Guide for Links<'_> {

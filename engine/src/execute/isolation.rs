@@ -5,41 +5,42 @@ use super::environment::Variables;
 use super::shared::Shared;
 use super::temporary::short_link;
 use super::world::World;
-use crate::linux::{Launch, Mounts, Namespaces, Rules, SHARED_MEMORY};
 use crate::plan::PRIVATE;
+use crate::platform::{Grants, Launch, Mount, NO_ISOLATION, Reach, Sandbox};
 use crate::{Error, Result};
 use itertools::Itertools;
 use pipe_store::AtPath;
 use std::ffi::{OsStr, OsString};
+use std::io;
 use std::path::{Path, PathBuf};
 
-pub(super) const NO_ISOLATION: &str = "tasks run with no isolation, since neither namespaces nor Landlock are in use \
-     where they run. A task can read files that it did not declare, and then its result can go stale";
+/// What `PIPE_ISOLATION` can name besides `none`, best first.
+const SANDBOXES: [&str; 2] = ["namespaces", "landlock"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Isolation {
-    /// The work folder is mounted over the project, so absolute paths lead to the declared copies.
-    Namespaces(Namespaces),
-    Landlock,
+    Sandbox(Sandbox),
     /// The task runs in an image, whose runtime makes the mounts.
     Container,
     None,
 }
 
 impl Isolation {
+    pub(super) fn wanted() -> String {
+        std::env::var("PIPE_ISOLATION").unwrap_or_default()
+    }
+
     /// The best that the system offers, or what `PIPE_ISOLATION` names. Mounts are tried on `folder`.
     pub fn best(project: &Path, folder: &Path) -> Result<Self> {
-        let namespaces = || Namespaces::available(folder).map(Self::Namespaces);
-        let landlock = || Rules::all_but(&[]).and_then(Rules::finish).ok().map(|_| Self::Landlock);
-        let wanted = std::env::var("PIPE_ISOLATION").unwrap_or_default();
+        let sandbox = |name: &str| Sandbox::named(name, folder).map(Self::Sandbox);
+        let wanted = Self::wanted();
         let absent =
             || Error::failure(format!("PIPE_ISOLATION is {wanted}, which this system does not allow"));
         Ok(match wanted.as_str() {
             // To hide `/` would hide every program.
             "" if project.parent().is_none() => Self::None,
-            "" => namespaces().or_else(landlock).unwrap_or(Self::None),
-            "namespaces" => namespaces().ok_or_else(absent)?,
-            "landlock" => landlock().ok_or_else(absent)?,
+            "" => SANDBOXES.into_iter().find_map(sandbox).unwrap_or(Self::None),
+            name if SANDBOXES.contains(&name) => sandbox(name).ok_or_else(absent)?,
             "none" => Self::None,
             other => {
                 return Err(Error::usage(format!("PIPE_ISOLATION is `{other}`"))
@@ -58,15 +59,18 @@ impl Isolation {
 
     pub fn name(self) -> &'static str {
         match self {
-            Self::Namespaces(_) => "namespaces",
-            Self::Landlock => "landlock",
+            Self::Sandbox(sandbox) => sandbox.name(),
             Self::Container => "container",
             Self::None => "none",
         }
     }
 
     pub fn mounts(self) -> bool {
-        matches!(self, Self::Namespaces(_) | Self::Container)
+        match self {
+            Self::Sandbox(sandbox) => sandbox.mounts(),
+            Self::Container => true,
+            Self::None => false,
+        }
     }
 
     /// Completes `launch` and `variables` with what confines the task to `world`.
@@ -82,30 +86,19 @@ impl Isolation {
         variables.insert("TMPDIR".into(), launch.link.as_deref().unwrap_or(&tmp).into());
         variables.insert("PIPE_RESUME".into(), world.seen_resume().into());
         launch.folder = world.seen(&world.folder);
-        match self {
-            Self::Namespaces(kinds) => {
-                // A shell needs the terminal's process groups.
-                let is_shell = launch.output.is_none();
-                let pid = kinds.pid && !is_shell && !needs_shared_memory(host, world, variables);
-                let kinds = Namespaces { pid, ..kinds };
-                launch.namespaces = Some((kinds, mounts(host, world)?));
-            }
-            Self::Landlock => {
-                launch.landlock = Some(rules(host, world).at("confine the task in", &world.root)?)
-            }
-            Self::Container | Self::None => {}
+        if let Self::Sandbox(sandbox) = self {
+            let confinement = sandbox.confine(launch, &Declared { host, world, variables });
+            launch.confinement = Some(confinement.at("confine the task in", &world.root)?);
         }
         Ok(())
     }
 }
 
-/// Whether the task is pointed at something in the machine's `/dev/shm`, which one of its own would hide.
-/// It then shares the machine's process ids too, so that the names made from them still differ.
-fn needs_shared_memory(host: &Host, world: &World, variables: &Variables) -> bool {
-    let declared = world.job.task.env.iter().map(|(_, value)| OsStr::new(value));
-    let values = variables.values().map(OsString::as_os_str).chain(declared);
-    host.project.starts_with(SHARED_MEMORY)
-        || values.flat_map(std::env::split_paths).any(|path| path.starts_with(SHARED_MEMORY))
+/// What a task has declared, and so may reach.
+struct Declared<'a> {
+    host: &'a Host,
+    world: &'a World<'a>,
+    variables: &'a Variables,
 }
 
 /// The outermost of the paths to hide. One that holds the project cannot be hidden.
@@ -116,44 +109,53 @@ fn outside(host: &Host) -> impl Iterator<Item = &PathBuf> {
     apart().filter(move |path| !apart().any(|outer| outer != *path && path.starts_with(outer))).unique()
 }
 
-fn mounts(host: &Host, world: &World) -> Result<Mounts> {
-    let mut mounts = Mounts::default();
-    world.input_roots.iter().for_each(|path| mounts.bind_read_only(path, path));
-    world.borrowed().for_each(|borrowed| mounts.bind_read_only(&borrowed.real, &borrowed.place));
-    for Shared { real, place, writable } in &world.shared {
-        if *writable { mounts.bind(real, place) } else { mounts.bind_read_only(real, place) }
-    }
-    mounts.bind(&world.resume, &world.root.join(PRIVATE).join("resume"));
-    // Where the environment lies in a hidden folder, a folder that holds nothing else takes that one's place.
-    let environment = world.built.as_ref().map(|built| &built.folder);
-    let holder = outside(host).find(|path| environment.is_some_and(|folder| folder.starts_with(path)));
-    let stand_in = world.root.join(PRIVATE).join("hidden");
-    if let Some((folder, holder)) = environment.zip(holder) {
-        let place = stand_in.join(folder.strip_prefix(holder).unwrap_or(Path::new("")));
-        std::fs::create_dir_all(&place).at("create", &place)?;
-        mounts.bind_read_only(folder, &place);
-    }
-    mounts.bind(&world.root, &host.project);
-    for path in outside(host) {
-        if Some(path) == holder {
-            mounts.bind(&world.seen(&stand_in), path);
-        } else {
-            mounts.hide(path, path.is_dir());
+impl Reach for Declared<'_> {
+    fn mounts(&self) -> io::Result<Vec<Mount>> {
+        let Self { host, world, .. } = self;
+        let bind =
+            |from: &Path, to: &Path, writable| Mount::Bind { from: from.into(), to: to.into(), writable };
+        let mut mounts = Vec::from_iter(world.input_roots.iter().map(|path| bind(path, path, false)));
+        mounts.extend(world.borrowed().map(|borrowed| bind(&borrowed.real, &borrowed.place, false)));
+        mounts.extend(world.shared.iter().map(|shared| bind(&shared.real, &shared.place, shared.writable)));
+        mounts.push(bind(&world.resume, &world.root.join(PRIVATE).join("resume"), true));
+        // Where the environment lies in a hidden folder, a folder that holds nothing else takes that one's place.
+        let environment = world.built.as_ref().map(|built| &built.folder);
+        let holder = outside(host).find(|path| environment.is_some_and(|folder| folder.starts_with(path)));
+        let stand_in = world.root.join(PRIVATE).join("hidden");
+        if let Some((folder, holder)) = environment.zip(holder) {
+            let place = stand_in.join(folder.strip_prefix(holder).unwrap_or(Path::new("")));
+            std::fs::create_dir_all(&place)?;
+            mounts.push(bind(folder, &place, false));
         }
+        mounts.push(bind(&world.root, &host.project, true));
+        mounts.extend(outside(host).map(|path| {
+            if Some(path) == holder {
+                bind(&world.seen(&stand_in), path, true)
+            } else {
+                Mount::Hide(path.clone())
+            }
+        }));
+        Ok(mounts)
     }
-    Ok(mounts)
-}
 
-fn rules(host: &Host, world: &World) -> std::io::Result<std::os::fd::OwnedFd> {
-    let forbidden: Vec<PathBuf> = outside(host).chain([&host.project]).cloned().collect();
-    let mut rules = Rules::all_but(&forbidden)?;
-    rules.write(&world.root)?;
-    rules.write(&world.resume)?;
-    rules.read(Path::new("/proc/self/exe"))?;
-    world.built.iter().try_for_each(|built| rules.read(&built.folder))?;
-    world.borrowed().try_for_each(|borrowed| rules.read(&borrowed.real))?;
-    for Shared { real, writable, .. } in &world.shared {
-        if *writable { rules.write(real) } else { rules.read(real) }?;
+    fn grants(&self) -> Grants {
+        let Self { host, world, .. } = self;
+        let mut grants = Grants {
+            forbidden: outside(host).chain([&host.project]).cloned().collect(),
+            readable: world.borrowed().map(|borrowed| borrowed.real.clone()).collect(),
+            writable: vec![world.root.clone(), world.resume.clone()],
+        };
+        grants.readable.extend(world.built.iter().map(|built| built.folder.clone()));
+        for Shared { real, writable, .. } in &world.shared {
+            if *writable { &mut grants.writable } else { &mut grants.readable }.push(real.clone());
+        }
+        grants
     }
-    rules.finish()
+
+    fn points_into(&self, folder: &Path) -> bool {
+        let declared = self.world.job.task.env.iter().map(|(_, value)| OsStr::new(value));
+        let values = self.variables.values().map(OsString::as_os_str).chain(declared);
+        self.host.project.starts_with(folder)
+            || values.flat_map(std::env::split_paths).any(|path| path.starts_with(folder))
+    }
 }

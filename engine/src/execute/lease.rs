@@ -1,8 +1,8 @@
 //! Sharing out this machine's CPUs, memory and GPUs.
 
 use super::slurm::allocation;
-use crate::linux::machine;
 use crate::plan::Resources;
+use crate::platform::machine;
 use crate::{Error, Result};
 use bytesize::ByteSize;
 use std::os::fd::OwnedFd;

@@ -2,8 +2,8 @@
 
 use super::lease::Leases;
 use super::{Executor, Host, Job, Lease, Offer, Performed, perform};
-use crate::linux::interrupt;
 use crate::plan::{Task, TaskId};
+use crate::platform::interrupt;
 use crate::{Error, Result, catch_panic};
 use foldhash::HashSet;
 use pipe_store::Key;

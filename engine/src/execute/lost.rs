@@ -27,7 +27,7 @@ pub(super) fn name_lost_paths(host: &Host, world: &World) {
     }
     let more = if lost.len() > SHOWN { format!(" and {} more", lost.len() - SHOWN) } else { String::new() };
     tracing::info!(
-        "{} also wrote {}{more}, which is not kept. Declare what matters in `outputs`, and write scratch files \
+        "{} also wrote {}{more}, which is not kept. Declare files to keep in `outputs`, and write scratch files \
          in $TMPDIR. A tracker's or a cache's folder goes in `unkeyed`",
         task.name,
         lost[..lost.len().min(SHOWN)].join(", ")

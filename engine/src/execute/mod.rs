@@ -2,8 +2,10 @@
 
 mod activation;
 mod attempt;
+pub(crate) mod bash;
 mod borrow;
 mod builtin;
+mod drift;
 mod environment;
 mod harvest;
 mod hint;
@@ -59,8 +61,11 @@ pub(crate) struct Host {
     devices: Devices,
     chosen: OnceLock<Result<Chosen>>,
     isolation: OnceLock<Result<Isolation>>,
+    bash: OnceLock<Result<()>>,
     pub environments: Cache,
     undeclared: activation::Undeclared,
+    /// `None` on a Slurm node, which compares every probe itself.
+    drifts: Option<drift::Drifts>,
     stat_caches: borrow::StatCaches,
     lost_paths: lost::LostPaths,
 }
@@ -94,8 +99,10 @@ impl Host {
             wanted,
             chosen: OnceLock::new(),
             isolation: OnceLock::new(),
+            bash: OnceLock::new(),
             environments,
             undeclared: activation::Undeclared::default(),
+            drifts: Some(drift::Drifts::new()),
             stat_caches: borrow::StatCaches::default(),
             lost_paths: lost::LostPaths::default(),
         };

@@ -2,7 +2,7 @@
 
 use super::attempt::{Finished, attempt};
 use super::{Host, Job, Lease};
-use crate::linux::interrupt;
+use crate::platform::interrupt;
 use crate::{Cause, Error, Result};
 use pipe_store::{Access, Key, Ledger, Outcome, ReceiptId, Store, clear, remove};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -69,6 +69,9 @@ pub(crate) fn perform(host: &Host, job: &Job, lease: &Lease) -> Result<Performed
     store.fetch(job.stored_inputs())?;
     // Here, so that a build is neither retried nor timed as the task is.
     host.built(job)?;
+    if let Some(drifts) = host.drifts.as_ref().filter(|_| !host.replay) {
+        drifts.check(host, job)?;
+    }
     if let Some(from) = job.resume_from
         && let Some(aside) = store.resume_from(job.key, from)?
     {
@@ -131,7 +134,7 @@ fn keep_unrecorded(store: &Store, key: Key, error: Error) -> Error {
         return error;
     }
     let kept = format!("\nit had finished, and its outputs are kept in {}", folder.display());
-    error.followed_by(&kept).hint("copy them elsewhere before `pipe gc` or the next run, which drop them")
+    error.followed_by(&kept).hint("copy them elsewhere before `pipe gc` or the next run, which delete them")
 }
 
 fn record(host: &Host, job: &Job, finished: Finished) -> Result<Outcome> {

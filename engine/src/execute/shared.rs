@@ -87,14 +87,14 @@ fn home_folders(host: &Host) -> Vec<PathBuf> {
     folders
 }
 
-/// The caches that a task could not make for itself, made. Those are the ones in the project, and under
-/// Landlock any other, since nothing can be made in a folder above the project.
+/// The caches that a task could not make for itself, made. Those are the ones in the project, and in a
+/// sandbox without mounts any other, since nothing can be made in a folder above the project.
 fn caches(host: &Host, isolation: Isolation) -> Vec<PathBuf> {
     let mut folders = cache_folders();
     folders.retain(|folder| {
         let overlaps = |hidden: &PathBuf| hidden.starts_with(folder) || folder.starts_with(hidden);
         let is_free = !host.project.starts_with(folder) && !host.hidden.iter().any(overlaps);
-        let is_out_of_reach = isolation == Isolation::Landlock || folder.starts_with(&host.project);
+        let is_out_of_reach = !isolation.mounts() || folder.starts_with(&host.project);
         is_free && is_out_of_reach && fs::create_dir_all(folder).is_ok()
     });
     folders

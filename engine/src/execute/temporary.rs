@@ -1,9 +1,9 @@
 //! Finding room outside the store: for a short `TMPDIR`, and for a replay.
 
 use super::Host;
+use crate::platform::machine;
 use crate::{Error, Result};
 use pipe_store::temporary_folder;
-use rustix::fs::StatVfsMountFlags;
 use std::path::Path;
 use tempfile::{TempDir, TempPath};
 
@@ -34,8 +34,7 @@ pub(crate) fn replay_folder(project: &Path) -> Result<TempDir> {
     parents.push(project.to_owned());
     let mut reasons = Vec::new();
     for parent in parents {
-        if rustix::fs::statvfs(&parent).is_ok_and(|system| system.f_flag.contains(StatVfsMountFlags::NOEXEC))
-        {
+        if machine::mount_of(&crate::paths::real(&parent)).is_some_and(|mount| mount.has("noexec")) {
             reasons.push(format!("{} is mounted noexec", parent.display()));
             continue;
         }

@@ -55,8 +55,8 @@ pub(super) fn resume_folder(world: &World, device: &Device) -> Result<PathBuf> {
     let others = saved.iter().filter(|name| **name != own).join(" and ");
     if !others.is_empty() {
         tracing::warn!(
-            "{} does not take up what it saved {others}, since it now runs on {device}; \
-             that work goes when this succeeds, so to resume it, stop and run it there",
+            "{} does not resume from what it saved {others}, since it now runs on {device}; \
+             that work is deleted when this succeeds, so to resume it, stop and run it there",
             world.job.task.name
         );
     }

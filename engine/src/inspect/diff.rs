@@ -69,7 +69,7 @@ impl Project {
 
     fn not_a_seal(&self, name: &str, error: Error) -> Error {
         match Shelf::open(self, Access::Read).and_then(|shelf| shelf.find_key(name)) {
-            Ok(Some(_)) => Error::usage(format!("`{name}` is a task's, and the other is a seal"))
+            Ok(Some(_)) => Error::usage(format!("`{name}` is a task's result, and the other is a seal"))
                 .hint("give two seals, or two keys"),
             _ => error,
         }
@@ -94,7 +94,7 @@ fn content(side: &Side, file: Option<&Node>) -> Result<Content> {
         None => Content::Text(String::new()),
         Some(file) if side.held.contains(file) => Content::Hidden("it is held out"),
         Some(file) if file.size > LARGEST => Content::Hidden("it is larger than 256 KiB"),
-        Some(file) if !side.store.has(file)? => Content::Hidden("its bytes are not here"),
+        Some(file) if !side.store.has(file)? => Content::Hidden("it is not in this store"),
         Some(file) => match String::from_utf8(side.store.read(file)?) {
             Ok(text) if !text.contains('\0') => Content::Text(text),
             _ => Content::Hidden("it is not text"),

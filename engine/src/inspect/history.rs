@@ -169,7 +169,7 @@ fn unknown(shelf: &Shelf, name: &str) -> Error {
     let met = shelf.own_records().take(1).flat_map(|record| record.met(&shelf.records));
     let cells =
         met.map(|(task, _)| task).filter(|task| stage_of(task) == stage_of(name)).unique().take(3).join(", ");
-    let error = Error::usage(format!("`{name}` is no task, key, seal or definition in this store"));
+    let error = Error::usage(format!("`{name}` is not a task, key, seal or definition in this store"));
     if cells.is_empty() {
         return error.hint("`pipe log` lists the runs and the seals");
     }

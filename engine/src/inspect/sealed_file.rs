@@ -51,12 +51,12 @@ impl Project {
             return Err(Error::usage(format!("`{reference}` is a folder")).hint("name a file in it"));
         } else if found.link.task().is_none() && !is_read(&seal, &found.link) {
             return Err(Error::usage(format!(
-                "no task of the seal read `{reference}`, so it says nothing of that"
+                "no task of the seal read `{reference}`, so the seal does not cover it"
             ))
-            .hint("name a file that it rests on"));
+            .hint("name a file that the seal depends on"));
         } else if seal.thin && !seal.store.has(&found.node)? {
             return Err(Error::usage("only this seal's records are here, since it is thin or was forgotten")
-                .hint("ask for a whole bundle"));
+                .hint("ask its author for a full bundle"));
         }
         Ok(SealedFile {
             seal: seal.report()?,

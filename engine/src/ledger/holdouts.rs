@@ -95,7 +95,7 @@ impl Holdouts {
             None if lacks_claims(&context.registrar.index, &context.plan.layout.pipeline.name) => {
                 Err(closed(
                     "this definition is not frozen",
-                    "an earlier freeze is of format 1, which any edit leaves behind. To keep it, undo the edits, run \
+                    "an earlier freeze is of format 1, which no longer applies after any edit. To keep it, undo the edits, run \
                  `pipe freeze`, and make them again. Otherwise run `pipe freeze`, then run with `--open-holdout`",
                 ))
             }
@@ -111,13 +111,14 @@ impl Holdouts {
                     && has_opened(&context.registrar.index, name, frozen.running) =>
             {
                 Err(closed(
-                    "it opens only when asked",
-                    "run with `--open-holdout`; to run the same definition again costs no use",
+                    "the run did not ask to open it",
+                    "run with `--open-holdout`; running the same definition again does not count as another use",
                 ))
             }
-            Some(_) if self.permit != Permit::Open => {
-                Err(closed("opening it spends it", "when you mean to, run with `--open-holdout`"))
-            }
+            Some(_) if self.permit != Permit::Open => Err(closed(
+                "opening it counts as one of its uses",
+                "when you mean to, run with `--open-holdout`",
+            )),
             Some(frozen) => Ok(frozen),
         }
     }

@@ -140,7 +140,7 @@ impl Registrar {
         if self.index.retracted_definitions().any(|retracted| could_be(&self.index, retracted)) {
             return Err(unknowable(error));
         }
-        tracing::warn!("a freeze may go unrecognised, since the definition cannot be worked out: {error}");
+        tracing::warn!("a freeze may go unrecognised, since the definition cannot be computed: {error}");
         Ok(None)
     }
 
@@ -182,10 +182,10 @@ impl Registrar {
             let retracted =
                 index.definition_retraction(definition).or(index.claims_retraction(&claim_set(&claims)));
             if let Some(reason) = retracted {
-                let error = Error::refused(format!("this definition was retracted for good: {reason}"));
-                return Err(
-                    error.hint("freeze one that differs in a required gate, or in what that rests on")
-                );
+                let error = Error::refused(format!("this definition was permanently retracted: {reason}"));
+                return Err(error.hint(
+                    "freeze one that differs in a required gate, or in something that one depends on",
+                ));
             }
             let is_new = index.whole().claims(definition).is_none();
             let stages = (definition == own.digest).then_some(own.stages);
@@ -200,5 +200,5 @@ fn frozen_claims(definition: &Definition) -> Vec<FrozenClaim> {
 }
 
 fn unknowable(error: Error) -> Error {
-    error.about("a definition was retracted, and this one cannot be worked out to compare")
+    error.about("a definition was retracted, and this one cannot be computed to compare")
 }

@@ -253,6 +253,7 @@ impl Loader<'_> {
             let overrides = |other| reaches.contains(&other);
             for named in root.get("params_from").map_or(&[][..], Item::each) {
                 let (read, item) = ParamsFile::read(&mut self.reader, &mut self.pipeline.texts, named)?;
+                files.iter().try_for_each(|earlier| read.check_apart(earlier, named))?;
                 defaults.add(item.fields()?, *file, &overrides)?;
                 files.push(read);
             }

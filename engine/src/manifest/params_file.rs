@@ -97,6 +97,26 @@ impl ParamsFile {
         Ok((Self { name, under, format, text, current: written.clone(), written, spelled }, item))
     }
 
+    /// Rejects two files that both fill the table which `under` gives to one. Each would be handed on with the
+    /// other's values.
+    pub(super) fn check_apart(&self, other: &Self, entry: &Item) -> Result<(), ManifestError> {
+        for (owner, intruder) in [(self, other), (other, self)] {
+            let Some(table) = &owner.under else { continue };
+            let fills_it = match &intruder.under {
+                Some(its_own) => its_own == table && intruder.name != owner.name,
+                None => field(&intruder.written, table).is_some(),
+            };
+            if fills_it {
+                return Err(entry.error(format!(
+                    "`params.{table}` holds the keys of {}, and {} defines it too; give {0} another `under`, \
+                     and change the references to it",
+                    owner.name, intruder.name
+                )));
+            }
+        }
+        Ok(())
+    }
+
     /// Takes on what overrides it. `defaults` are the parameters before a profile or `--set`.
     pub(super) fn update(&mut self, defaults: &Value, params: &Value) {
         let own = |all| self.under.as_ref().map_or(Some(all), |under| field(all, under));
@@ -139,7 +159,12 @@ impl ParamsFile {
         match self.format {
             Format::Json => Ok(format!("{kept}\n")),
             Format::Toml => {
-                toml::to_string(&kept).map_err(|error| format!("this cannot be written as TOML: {error}"))
+                let unwritable = |error| format!("this cannot be written as TOML: {error}");
+                let mut value = toml::Value::try_from(&kept).map_err(unwritable)?;
+                if let Ok(original) = self.text.parse() {
+                    restore_dates(&mut value, &toml::Value::Table(original));
+                }
+                toml::to_string(&value).map_err(unwritable)
             }
             Format::Yaml => {
                 let mut node = Node::of(&kept);
@@ -160,6 +185,21 @@ impl ParamsFile {
             original.into_iter().for_each(|original| node.spell_as(original, Keep::Ambiguous));
         }
         node
+    }
+}
+
+/// Parameters hold a date as text. Where the file had a date, and the text still is one, it is written as one.
+fn restore_dates(value: &mut toml::Value, original: &toml::Value) {
+    use toml::Value::{Array, Datetime, String, Table};
+    match (&mut *value, original) {
+        (String(text), Datetime(_)) => text.parse().into_iter().for_each(|date| *value = Datetime(date)),
+        (Array(items), Array(before)) => items.iter_mut().zip(before).for_each(|(a, b)| restore_dates(a, b)),
+        (Table(table), Table(before)) => {
+            for (key, value) in table {
+                before.get(key).into_iter().for_each(|before| restore_dates(value, before));
+            }
+        }
+        _ => {}
     }
 }
 

@@ -37,15 +37,15 @@ enum Short<T> {
     Table(T),
 }
 
-/// A manifest of `pipe`.
+/// A manifest is a TOML file that describes a pipeline for `pipe`.
 #[derive(JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Manifest {
-    /// The version of the manifest language: 1.
+    /// The version of the manifest language. The default, and the only version, is 1.
     version: Option<u32>,
-    /// What it is for.
+    /// A description, for people to read.
     about: Option<String>,
-    /// Manifests whose stages, sources and parameters join this one's.
+    /// Other manifests, whose stages, sources and parameters are added to this one's.
     include: Option<Each<String>>,
     /// YAML, JSON or TOML files of parameters, which `params` overrides. Each is a path, or `{ file, under }`.
     params_from: Option<Each<Short<ParamsFrom>>>,
@@ -53,9 +53,9 @@ struct Manifest {
     params: Option<Table<Value>>,
     /// Sets of parameter values, each chosen by `--profile NAME`.
     profile: Option<Table<Table<Value>>>,
-    /// Expressions over `params` that must be true, or nothing runs.
+    /// Conditions on `params`. If one is false, nothing runs.
     assert: Option<Each<String>>,
-    /// What every stage of this file starts from.
+    /// Default settings for every stage in this file.
     defaults: Option<Defaults>,
     /// The packages or images that commands run in, by name.
     environment: Option<Table<Environment>>,
@@ -63,11 +63,11 @@ struct Manifest {
     source: Option<Table<Source>>,
     /// The stages, by name.
     stage: Option<Table<Stage>>,
-    /// Uses of other manifests, whose stages are named `MODULE:STAGE`.
+    /// Other manifests used as modules, by name. Their stages are named `MODULE:STAGE`.
     module: Option<Table<Module>>,
 }
 
-/// An entry of `params_from` that says more.
+/// An entry of `params_from`, written as a table.
 #[derive(JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct ParamsFrom {
@@ -77,17 +77,18 @@ struct ParamsFrom {
     under: Option<String>,
 }
 
-/// `[defaults]`: lists join, tables merge, and the stage wins.
+/// `[defaults]` applies to each stage in its file. Lists are joined and tables are merged, and a stage's own
+/// value takes precedence.
 #[derive(JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Defaults {
     /// Added to each stage's `files`.
     files: Option<Each<String>>,
-    /// Merged under each stage's `env`.
+    /// Merged into each stage's `env`.
     env: Option<Given<Table<Value>>>,
     /// Added to each stage's `pass_env`.
     pass_env: Option<Each<String>>,
-    /// Merged under each stage's `resources`.
+    /// Merged into each stage's `resources`.
     resources: Option<Resources>,
     /// The `environment` of each stage with `run` that names none.
     environment: Option<Short<bool>>,
@@ -95,7 +96,8 @@ struct Defaults {
     unkeyed: Option<Each<String>>,
 }
 
-/// `[environment.NAME]`, with exactly one of `uv`, `requirements`, `pixi`, `conda` and `image`.
+/// `[environment.NAME]` declares the packages or the image that commands run in. It needs exactly one of `uv`,
+/// `requirements`, `pixi`, `conda` and `image`.
 #[derive(JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Environment {
@@ -111,43 +113,43 @@ struct Environment {
     image: Option<String>,
     /// For `uv` and `requirements`, Python's version, such as `"3.12"`.
     python: Option<String>,
-    /// For `uv`, the dependency groups to install: none.
+    /// For `uv`, the dependency groups to install. Default: none.
     groups: Option<Each<String>>,
-    /// For `uv`, the extras to install: none.
+    /// For `uv`, the extras to install. Default: none.
     extras: Option<Each<String>>,
-    /// For `pixi`, which of the lock's environments: `default`.
+    /// For `pixi`, the environment of the lock file to use. Default: `default`.
     name: Option<String>,
-    /// What it is for.
+    /// A description, for people to read.
     about: Option<String>,
 }
 
-/// `[source.NAME]`, with exactly one of `path`, `stage`, `url` and `git`.
+/// `[source.NAME]` declares data from outside the pipeline. It needs exactly one of `path`, `stage`, `url` and `git`.
 #[derive(JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Source {
-    /// A file or folder, from the manifest's folder. `~` is the home folder.
+    /// A file or folder, relative to the manifest's folder. `~` is the home folder.
     path: Option<String>,
-    /// An output, as the default for data that users normally bring.
+    /// A stage's output, which is used unless `--source` gives other data.
     stage: Option<String>,
-    /// A file to fetch once.
+    /// The URL of a file, which is downloaded once.
     url: Option<String>,
     /// The hash that the file at `url` must have.
     sha256: Option<String>,
-    /// A repository.
+    /// A git repository.
     git: Option<String>,
-    /// The full id of the commit whose tree to take.
+    /// The full id of the commit to use from `git`.
     rev: Option<String>,
-    /// Globs of paths that are no part of the source. `NAME.holdout` gives them, to a frozen definition.
+    /// Globs of paths to hold out of the source. Only a frozen pipeline can read them, as `NAME.holdout`.
     holdout: Option<Each<String>>,
-    /// How many definitions may open the holdout: 1.
+    /// How many frozen definitions may open the holdout. Default: 1.
     holdout_uses: Option<Given<u32>>,
     /// `false` hashes a `path` in place instead of copying it into the store.
     snapshot: Option<Given<bool>>,
-    /// What it is.
+    /// A description, for people to read.
     about: Option<String>,
 }
 
-/// `[module.NAME]`.
+/// `[module.NAME]` uses another manifest with its own parameters and sources.
 #[derive(JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Module {
@@ -155,63 +157,65 @@ struct Module {
     manifest: String,
     /// Values for its parameters.
     params: Option<Given<Table<Value>>>,
-    /// For each of its sources to rebind, a reference here.
+    /// Replacements for its sources, by name. Each is a reference to a source or an output of this manifest.
     sources: Option<Table<String>>,
-    /// What it is for.
+    /// A description, for people to read.
     about: Option<String>,
 }
 
-/// `[stage.NAME]`, with one of `run` and `uses`.
+/// `[stage.NAME]` declares one step of the pipeline. It needs exactly one of `run` and `uses`.
 #[derive(JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Stage {
-    /// An array of arguments, or a script for `bash -euo pipefail -c`.
+    /// The command: an array of arguments, or a script for `bash -euo pipefail -c`.
     run: Option<Each<Value>>,
-    /// A built-in, perhaps pinned as `name@1`, or `seal`.
+    /// The name of a built-in, or `seal`. `name@1` pins a version.
     uses: Option<String>,
     /// The built-in's parameters.
     with: Option<Given<Table<Value>>>,
-    /// By name: a reference, or `{ from, at, failed }`.
+    /// The data that the stage reads, by name. Each is a reference to a source or an output, or `{ from, at, failed }`.
     inputs: Option<Table<Short<Placed>>>,
-    /// By name: the file or folder that the command writes.
+    /// The files and folders that the command writes, by name.
     outputs: Option<Table<String>>,
-    /// The project's files, folders and globs that it may read. `!` excludes.
+    /// The project's files, folders and globs that the stage may read. A leading `!` excludes paths.
     files: Option<Each<String>>,
-    /// By axis: a list of scalars or of tables, or `{ from = "REF" }` for a JSON list or a folder's names.
+    /// Makes a task for each combination of values. Each axis is a list of scalars or of tables, or
+    /// `{ from = "REF" }` to read a JSON list or the names in a folder.
     matrix: Option<Table<Given<Axis>>>,
     /// Runs the stage for each trial of a hyperparameter search.
     search: Option<Search>,
-    /// Variables to set.
+    /// Environment variables to set.
     env: Option<Given<Table<Value>>>,
-    /// Names or globs of variables to hand through. They are masked in logs and never stored.
+    /// Names or globs of your environment variables to pass to the task. They are masked in logs and never stored.
     pass_env: Option<Each<String>>,
     /// Small files to generate, by path, in the format that the extension names.
     write: Option<Table<Value>>,
-    /// Commands, such as `python3 --version`, whose output joins the key.
+    /// Commands, such as `python3 --version`, whose output becomes part of the cache key. `status` and `check`
+    /// run them too.
     probes: Option<Each<Each<String>>>,
     /// The name of the environment to run in, or `false` for none.
     environment: Option<Short<bool>>,
-    /// Folders of the project that it may read and write, though no key covers them.
+    /// Folders of the project that the task may read and write. Their contents are not part of the cache key.
     unkeyed: Option<Each<String>>,
-    /// Stages to wait for. After a seal that does not pass, the task is skipped.
+    /// Stages to wait for. If one is a seal that does not pass, the task is skipped.
     after: Option<Each<String>>,
-    /// What it holds while it runs.
+    /// The CPUs, GPUs and memory to reserve while the task runs.
     resources: Option<Resources>,
-    /// By output: `"exact"`, `"unchecked"` or `{ abs, rel, ignore }`.
+    /// How `pipe verify` compares each output: `"exact"`, `"unchecked"` or `{ abs, rel, ignore }`.
     replay: Option<Table<Short<Tolerance>>>,
     /// The longest that one attempt may take, such as `"90m"`.
     timeout: Option<String>,
-    /// How many more attempts a failure gets: 0.
+    /// How many times to retry a task that fails. Default: 0.
     retries: Option<Given<u32>>,
-    /// `true` makes the command's own failure a result with no outputs, and the run goes on.
+    /// With `true`, a failure of the command is recorded as a result with no outputs, and the run continues.
     may_fail: Option<Given<bool>>,
-    /// `false` runs it with no isolation.
+    /// `false` runs the task without isolation.
     sandbox: Option<Given<bool>>,
-    /// What it is for.
+    /// A description, for people to read.
     about: Option<String>,
-    /// A seal's gates, by name: a check, or `{ check, when, required, about }`.
+    /// A seal's gates, by name. Each is a condition, or `{ check, when, required, about }`.
     gates: Option<Table<Short<Gate>>>,
-    /// Statements to seal with the decision.
+    /// Text to record in the seal with the decision.
     notes: Option<Each<String>>,
 }
 
@@ -223,25 +227,26 @@ enum Axis {
     Later { from: String },
 }
 
-/// A stage's `search`, with one of `maximize` and `minimize`.
+/// A stage's `search` tunes its hyperparameters. It needs exactly one of `maximize` and `minimize`.
 #[derive(JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Search {
     /// The objective: an expression over a task's outputs. A trial's value is its mean over the matrix.
     maximize: Option<String>,
-    /// The same, where lower is better.
+    /// The objective, if lower is better.
     minimize: Option<String>,
-    /// By parameter: a list, or `{ range }`, `{ log }` or `{ int }` with two ends. Templates read `trial.NAME`.
+    /// The values to try for each parameter: a list, or `{ range }`, `{ log }` or `{ int }` with a lower and an
+    /// upper bound. Templates read a value as `trial.NAME`.
     space: Given<Table<Given<Dimension>>>,
-    /// How many to draw. A grid needs none.
+    /// The number of trials. It is optional for a grid.
     trials: Option<Given<u32>>,
-    /// `"tpe"`, `"random"` or `"grid"`, perhaps pinned as `tpe@1`: `"tpe"`.
+    /// `"tpe"`, `"random"` or `"grid"`. `tpe@1` pins a version. Default: `"tpe"`.
     sampler: Option<String>,
-    /// The sampler's seed: 0.
+    /// The sampler's seed. Default: 0.
     seed: Option<Given<u32>>,
-    /// Trial n is drawn from the results of trials up to n − `parallel`: 4.
+    /// The sampler chooses trial n from the results of the trials up to n − `parallel`. Default: 4.
     parallel: Option<Given<u32>>,
-    /// Gives larger budgets to the best trials only.
+    /// Successive halving, which gives larger budgets to the best trials only.
     halving: Option<Halving>,
 }
 
@@ -255,69 +260,70 @@ enum Dimension {
     Int { int: Given<[Given<i64>; 2]> },
 }
 
-/// A search's `halving`.
+/// A search's `halving` runs every trial on a small budget, and only the best ones on larger budgets.
 #[derive(JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Halving {
-    /// The budget's name. Templates read `trial.NAME`.
+    /// The budget's name, such as `epochs`. Templates read it as `trial.NAME`.
     name: String,
-    /// Numbers that rise. Every trial runs at the first.
+    /// The budgets, in increasing order. Every trial runs with the first.
     budgets: Given<Vec<Given<f64>>>,
     /// The share of the trials at each budget that go on to the next, rounded up.
     keep: Given<f64>,
-    /// An output that a trial gets from its budget before, as `inputs.previous`.
+    /// An output, such as a checkpoint, that a trial receives from its previous budget as `inputs.previous`.
     carry: Option<String>,
 }
 
-/// An input that is put where a script expects it.
+/// An entry of a stage's `inputs`, written as a table.
 #[derive(JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Placed {
-    /// A reference.
+    /// A reference to a source or an output.
     from: String,
-    /// Its path in the work folder.
+    /// The path at which the input appears in the task's work folder.
     at: Option<String>,
-    /// `"skip"` gathers only the cells that did not fail.
+    /// For an input that gathers a matrix, `"skip"` leaves out the cells that failed.
     failed: Option<String>,
 }
 
-/// A stage's `resources`.
+/// A stage's `resources` are reserved for each of its tasks while it runs.
 #[derive(JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Resources {
-    /// A count, or `"all"`: 1, and all for tensor built-ins.
+    /// The number of CPUs, or `"all"`. Default: 1, or all for the built-ins that compute with tensors.
     cpus: Option<Short<u32>>,
-    /// A count: 0.
+    /// The number of GPUs. Default: 0.
     gpus: Option<Given<u32>>,
-    /// A size, such as `"8GiB"`.
+    /// The amount of memory, such as `"8GiB"`.
     memory: Option<String>,
     /// More options for `sbatch`, such as `{ partition = "gpu" }`.
     slurm: Option<Given<Table<Value>>>,
 }
 
-/// A `replay` rule: numbers may differ by `abs + rel·|sealed|`, and the rest must be equal.
+/// A `replay` rule with a tolerance. A replayed number may differ from the sealed one by `abs + rel·|sealed|`.
+/// Everything else must be equal.
 #[derive(JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Tolerance {
-    /// The absolute part: 0.
+    /// The absolute tolerance. Default: 0.
     abs: Option<Given<f64>>,
-    /// The relative part: 0.
+    /// The relative tolerance. Default: 0.
     rel: Option<Given<f64>>,
     /// Fields, columns and tensors that may differ freely.
     ignore: Option<Each<String>>,
 }
 
-/// One of a seal's `gates`.
+/// An entry of a seal's `gates`, written as a table.
 #[derive(JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Gate {
-    /// An expression over `params` and the seal's inputs.
+    /// The condition that must be true: an expression over `params` and the seal's inputs.
     check: String,
-    /// A precondition. Where it is false, `check` is skipped and the verdict is `inconclusive`.
+    /// A precondition. If it is false, `check` is skipped and the verdict is `inconclusive`.
     when: Option<String>,
-    /// `false` makes it a finding, whose fail does not fail the seal.
+    /// `false` makes the gate a finding: its verdict is recorded, but the seal can pass when it fails.
     required: Option<Given<bool>>,
-    /// What it asks.
+    /// A description, which the report shows.
     about: Option<String>,
 }
 

@@ -66,7 +66,7 @@ fn declaration(declared: &DeclaredEnvironment) -> Result<Declaration, ManifestEr
     item.only(kind.keys())?;
     let target = named.text(&scope)?;
     if target.starts_with('/') || target.is_empty() || target.ends_with('/') {
-        return Err(named.error("expected a file's path from this manifest's folder"));
+        return Err(named.error("expected a file's path, relative to this manifest's folder"));
     }
     let text = |key| item.get(key).map(|item| item.text(&scope)).transpose();
     let names = |key| -> Result<Vec<String>, ManifestError> {

@@ -55,7 +55,7 @@ impl Expansions {
         if cells.count() == 0 && layout.is_seal(stage) {
             let error = ManifestError::new(
                 span,
-                "this seal has a run-time axis with no values, so it judges nothing",
+                "this seal has a run-time axis with no values, so it has nothing to check",
             );
             return Err(error.hint("see why the file or folder that the axis comes from is empty"));
         } else if cells.count() == 0 && layout.stages[stage].search.is_some() {

@@ -127,7 +127,7 @@ impl<'a> Resolver<'a> {
             }
             Err(Blocked::Results(_)) if holds_out => {
                 let span = self.layout.declared(Named::Source(id)).span;
-                let error = ManifestError::new(span, "a holdout cannot lie in the output of a trial");
+                let error = ManifestError::new(span, "a holdout cannot be in the output of a trial");
                 Err(error.hint("a search reads those; split the data in a stage of its own"))
             }
             Ok(_) | Err(Blocked::Postponed | Blocked::Results(_)) => Ok(None),
@@ -323,7 +323,7 @@ impl<'a> Resolver<'a> {
             }
             Location::Git { .. } => whole(Origin::Source(id), None),
             Location::Stage => {
-                self.behind(id, depth + 1)?.ok_or_else(|| item.error("this source leads nowhere"))?
+                self.behind(id, depth + 1)?.ok_or_else(|| item.error("this source refers to nothing"))?
             }
         };
         if let Some(stand_in) = self.expansions.stand_ins.get(&id).filter(|_| opens) {
@@ -445,13 +445,13 @@ fn check_source_reference(
         let error = item.error(format!("`{name}` is a source, which has no cells or outputs"));
         Err(error.hint(format!("write `{name}`, `{name}/PATH` or `{name}.holdout`")))
     } else if output.is_some() && holdout.is_empty() {
-        Err(item.error(format!("`{name}` holds nothing out")).hint("give it `holdout` patterns"))
+        Err(item.error(format!("`{name}` has no holdout")).hint("give it `holdout` patterns"))
     } else if output.is_none()
         && !path.is_empty()
         && Globs::new(holdout).is_ok_and(|globs| globs.matches(path))
     {
         let error = item.error(format!("`{path}` is in the holdout of `{name}`"));
-        Err(error.hint(format!("only `{name}.holdout` reaches it")))
+        Err(error.hint(format!("read it through `{name}.holdout`")))
     } else {
         Ok(())
     }

@@ -58,7 +58,7 @@ pub(super) fn patterns(declared: &Declared, key: &str, scope: &Scope) -> Result<
 pub(super) fn checked_pattern(key: &str, pattern: String, span: Span) -> Result<String, ManifestError> {
     if pattern.trim_start_matches('!').starts_with('/') || pattern.is_empty() {
         let error = ManifestError::new(span, format!("`{key}` takes no empty or absolute path"));
-        return Err(error.hint("make data elsewhere a source, and a program a probe"));
+        return Err(error.hint("declare outside data as a source, and track an outside program with a probe"));
     } else if is_glob(&pattern) {
         Globs::new([&pattern]).map_err(|message| ManifestError::new(span, message))?;
     }

@@ -106,6 +106,6 @@ pub(crate) fn given_path(name: &str, path: &Path) -> crate::Result<std::path::Pa
     match std::path::absolute(path) {
         Ok(absolute) if absolute.exists() => Ok(absolute),
         _ => Err(crate::Error::usage(format!("--source {name}: {} does not exist", path.display()))
-            .hint("give a path from the current folder")),
+            .hint("give a path relative to the current folder")),
     }
 }

@@ -44,7 +44,7 @@ impl Unspoiled {
                 // Those on the way were marked before they were found clear.
                 *self = Self::default();
                 let error = Error::usage(format!(
-                    "`{key}` is refused downstream of a holdout, and {} reads one",
+                    "`{key}` is not allowed downstream of a holdout, and {} reads one",
                     plan.name(next)
                 ));
                 return Err(plan.layout.blame(plan.stage_name(vertex), key, error.hint(fix)));

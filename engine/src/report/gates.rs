@@ -155,7 +155,7 @@ impl ShownClause {
         } else if !self.parts.is_empty() {
             return self.parts.iter().flat_map(Self::faults).collect();
         }
-        let answer = self.holds.map_or("has no answer".to_owned(), |holds| format!("is {holds}"));
+        let answer = self.holds.map_or("cannot be evaluated".to_owned(), |holds| format!("is {holds}"));
         let mut fault = format!("`{}` {answer}", self.text);
         if !self.sides.is_empty() {
             fault += &format!(" (`{}`)", self.sides);
@@ -235,15 +235,16 @@ impl ShownOperand {
 
 /// Why the seal does not pass, in sentences. There are none where it does.
 pub(super) fn reasons(report: &SealReport, gates: &[ShownGate]) -> Vec<String> {
-    let mut reasons = report.retracted.iter().map(|why| format!("It does not count: {why}.")).collect_vec();
+    let mut reasons =
+        report.retracted.iter().map(|why| format!("It is no longer valid: {why}.")).collect_vec();
     if !report.gates.iter().any(|gate| gate.required) {
         reasons.push(format!("It has {}, but no required gate.", counted(gates.len(), "finding")));
     }
     for ShownGate { report: gate, workings, precondition, .. } in gates {
         let kind = if gate.required { "required gate" } else { "finding" };
         let outcome = match gate.verdict {
-            Verdict::Error if gate.required => "cannot be judged",
-            Verdict::Error => "cannot be judged, and an error in any gate fails a seal",
+            Verdict::Error if gate.required => "cannot be evaluated",
+            Verdict::Error => "cannot be evaluated, and an error in any gate fails a seal",
             Verdict::Fail if gate.required => "fails",
             Verdict::Inconclusive if gate.required => "is inconclusive, since its precondition does not hold",
             _ => continue,

@@ -204,7 +204,7 @@ impl<'a> Outputs<'a> {
     }
 }
 
-const NOT_AT_HAND: &str = "not at hand";
+const NOT_AT_HAND: &str = "not available";
 
 /// The files under `root`, the shallowest first. `None` where a folder's listing is not here.
 pub(super) fn listing(seal: &Seal, root: &Node) -> Result<Option<Vec<(String, Node)>>> {

@@ -181,7 +181,7 @@ fn content(seal: &Seal, name: String, path: String, node: &Node) -> Result<Conte
             format!("{bytes} in {}", counted(files.len(), "file"))
         }
         Some(_) => ByteSize(node.size).to_string(),
-        None => "a folder, not at hand".to_owned(),
+        None => "a folder, not available".to_owned(),
     };
     Ok(Content { name, path, size, digest: node.digest.to_string() })
 }

@@ -52,7 +52,7 @@ impl Replay {
             (file, true) => {
                 let signers = if is_signed { format!(" {trust}") } else { String::new() };
                 let commands = vec![format!("pipe verify {} --no-replay{signers}", file.unwrap_or(id))];
-                vec![Step { what: "Derive its keys and judge its gates again:", commands }]
+                vec![Step { what: "Recompute its keys and evaluate its gates again:", commands }]
             }
             (Some(file), false) => {
                 let commands = verify(&format!("{file} {trust}{sources}"));
@@ -80,8 +80,7 @@ impl Replay {
 
 fn limits(seal: &Seal, is_bundle: bool, held: &HashSet<Node>) -> Result<Vec<String>> {
     if seal.thin {
-        let limit =
-            "Only its records and gate inputs are here, so no task can be replayed. Ask for a whole bundle.";
+        let limit = "Only its records and gate inputs are here, so no task can be replayed. Ask its author for a full bundle.";
         return Ok(vec![limit.to_owned()]);
     }
     let mut limits = vec![
@@ -100,7 +99,7 @@ fn limits(seal: &Seal, is_bundle: bool, held: &HashSet<Node>) -> Result<Vec<Stri
     let present: Vec<bool> = held.iter().map(|file| seal.store.has(file)).try_collect()?;
     if present.contains(&false) {
         limits
-            .push("Held-out files are not here, so the tasks that read them are taken on trust.".to_owned());
+            .push("Held-out files are not here, so the tasks that read them cannot be verified.".to_owned());
     } else if !held.is_empty() && !is_bundle {
         limits.push("`--with-holdout` gives the held-out files to whoever gets the bundle.".to_owned());
     }

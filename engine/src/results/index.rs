@@ -7,7 +7,7 @@ use super::CurveFile;
 use super::events::is_event_file;
 use crate::Result;
 use crate::language::Value;
-use crate::linux::machine;
+use crate::platform::machine;
 use foldhash::HashMap;
 use itertools::Itertools;
 use pipe_store::{Digest, Entry, Key, Node, Receipt, ReceiptId, Store};

@@ -61,7 +61,7 @@ impl<'a> Shelf<'a> {
 
     pub fn key(&self, name: &str) -> Result<Key> {
         self.find_key(name)?.ok_or_else(|| {
-            Error::usage(format!("`{name}` is no task or key in this store"))
+            Error::usage(format!("`{name}` is not a task or key in this store"))
                 .hint("`pipe results` lists them")
         })
     }
@@ -103,7 +103,7 @@ impl<'a> Shelf<'a> {
 fn one_key(name: &str, keys: impl Iterator<Item = Key>) -> Result<Option<Key>> {
     keys.unique().at_most_one().map_err(|several| {
         let hint = format!("give one of {}", several.take(10).map(|key| key.short()).join(", "));
-        Error::usage(format!("`{name}` could mean several things")).hint(hint)
+        Error::usage(format!("`{name}` is ambiguous")).hint(hint)
     })
 }
 

@@ -25,7 +25,7 @@ impl Project {
         };
         let mut results = with_columns(&[])?;
         if results.rows.is_empty() {
-            let why = results.why_left_out.map(|why| format!("--where is an error: {why}"));
+            let why = results.why_left_out.map(|why| format!("--where cannot be evaluated: {why}"));
             let hint = why.unwrap_or_else(|| "`pipe results` lists them".to_owned());
             return Err(Error::failure("there are no results to draw").hint(hint));
         }
@@ -64,7 +64,10 @@ impl Project {
 fn omissions(query: &Query, results: &Results) -> Vec<String> {
     let mut notes = Vec::from_iter(query.filter.iter().map(|filter| format!("Only results where {filter}.")));
     if results.left_out > 0 {
-        notes.push(format!("Not drawn: {} on which that is an error.", counted(results.left_out, "result")));
+        notes.push(format!(
+            "Not drawn: {} for which that cannot be evaluated.",
+            counted(results.left_out, "result")
+        ));
     }
     if results.rows.len() < results.total {
         let order = query.sort.as_ref().map_or("time".to_owned(), String::clone);
@@ -85,7 +88,7 @@ fn column_across(x: &Formula, output: &str, y: &str) -> Result<String> {
         Some((root, keys)) if root == output && !keys.is_empty() => Ok(keys.join(".")),
         Some((root, keys)) if keys.is_empty() => Ok(root.to_owned()),
         _ => Err(Error::usage(format!("--y is a curve, so --x `{}` must be a column of `{output}`", x.text))
-            .hint(format!("for one point a result, try --y 'max({y})' or --y '{y}[-1]'"))),
+            .hint(format!("for one point per result, try --y 'max({y})' or --y '{y}[-1]'"))),
     }
 }
 

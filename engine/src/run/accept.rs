@@ -52,7 +52,9 @@ impl Project {
         for target in &request.targets {
             refuse_after_holdout(&plan, plan.select(target)?, target)?;
             if plan.layout.is_seal(plan.layout.stage_of(target)?) {
-                return Err(Error::refused(format!("`{target}` is a seal, whose gates are always judged")));
+                return Err(Error::refused(format!(
+                    "`{target}` is a seal, whose gates are always evaluated"
+                )));
             }
         }
         let store = self.open(Access::Write)?;
@@ -159,11 +161,14 @@ fn accept_one(walk: &mut Walk, id: TaskId, job: &Job, earlier: &[Key], reason: &
         |why: String| Error::refused(format!("`{}` cannot be accepted: {why}", task.name)).hint("run it");
     refuse_after_holdout(&walk.plan, vec![Vertex::Task(id)], &task.name)?;
     if let Some(output) = task.outputs.iter().find(|output| output.rule == Some(Rule::Unchecked)) {
-        return Err(refused(format!("its output `{}` is unchecked, so no replay could tell", output.name)));
+        return Err(refused(format!(
+            "its output `{}` is unchecked, so a replay could not detect a wrong result",
+            output.name
+        )));
     } else if !store.try_lock(job.key)? {
         return Err(refused("it is running".to_owned()).hint("wait for it, or stop it"));
     } else if store.outcome(job.key)?.is_some() {
-        return Err(refused("its present key has had a result, which was retracted or dropped".to_owned()));
+        return Err(refused("its current key had a result, which was retracted or deleted".to_owned()));
     }
     let now = parts(task, &job.bound);
     let (from, outcome, last) =
@@ -181,7 +186,7 @@ fn accept_one(walk: &mut Walk, id: TaskId, job: &Job, earlier: &[Key], reason: &
         return Err(refused(format!("more than its `files` differ from its last result: {changes}")));
     }
     if store.failed_folder(job.key).exists() {
-        tracing::warn!("{} failed when it was last run with its present files", task.name);
+        tracing::warn!("{} failed when it was last run with its current files", task.name);
     }
     let changes = differences(&store, &last.parts, &now, false);
     // All else stays, since it tells how the outputs were made.

@@ -139,7 +139,7 @@ fn result_differences(walk: &Walk, seals: &[Seal]) -> Vec<String> {
         });
         differences.extend(differing.map(|(sealed, _)| {
             format!(
-                "`{}` is not the decision that was sealed: it rests on another result of {}",
+                "`{}` is not the decision that was sealed: it depends on another result of {}",
                 seal.record.stage, sealed.task.name
             )
         }));

@@ -34,8 +34,10 @@ pub(super) fn refuse_after_holdout(plan: &Plan, members: Vec<Vertex>, name: &str
     if !graph::is_downstream_of_holdout(plan, members) {
         return Ok(());
     }
-    Err(Error::refused(format!("`{name}` is downstream of a holdout, so it takes no shortcut"))
-        .hint("run it from the start"))
+    Err(Error::refused(format!(
+        "`{name}` is downstream of a holdout, so it cannot be accepted or resumed from another key"
+    ))
+    .hint("run it from the start"))
 }
 
 fn own_folders(plan: &Plan, store: &Store) -> Result<HashMap<String, Vec<Resumable>>> {
@@ -79,7 +81,7 @@ fn named_folder(plan: &Plan, store: &Store, start: &str, target: &str) -> Result
     })?;
     if store.is_running(key)? {
         return Err(Error::refused(format!("--resume-from: {} is running", key.short()))
-            .hint("stop it first, so that its folder is whole"));
+            .hint("stop it first, so that its folder is complete"));
     }
     let records = crate::history::records(store)?;
     let folder = resumable::describe(&plan.layout.project.root, store, &records, &[key]).remove(0);
@@ -176,7 +178,7 @@ impl Resumer {
             {
                 self.mentioned += 1;
                 tracing::info!(
-                    "{name} starts anew, though its attempt {} left a resume folder; to start from that, \
+                    "{name} starts from scratch, though its attempt {} left a resume folder; to start from that, \
                      name the task and add `--resume-from last`",
                     last.key.short()
                 );

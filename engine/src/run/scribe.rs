@@ -7,9 +7,9 @@ use super::states::State;
 use super::walk::Walk;
 use crate::Error;
 use crate::history::{Due, End, Ended, Failure, Header, Holds, Line, stage_of};
-use crate::linux::machine;
 use crate::paths::relative;
 use crate::plan::{Hold, Origin, TaskId, Vertex};
+use crate::platform::machine;
 use foldhash::HashMap;
 use itertools::Itertools;
 use pipe_store::{Digest, Growing, Key, RunId};
@@ -87,7 +87,7 @@ impl Scribe {
 
     fn warn(&mut self, error: Error) {
         if !std::mem::replace(&mut self.has_failed, true) {
-            tracing::warn!("the record of this run is not whole: {error}");
+            tracing::warn!("the record of this run is incomplete: {error}");
         }
     }
 

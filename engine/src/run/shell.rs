@@ -50,7 +50,7 @@ impl Project {
         let task = if let Vertex::Task(id) = member { walk.plan.task(id).cloned() } else { None };
         let Some(task) = task else {
             return Err(Error::usage(format!(
-                "`{name}` rests on a run-time axis or a result that is not known yet"
+                "`{name}` depends on a run-time axis or a result that is not known yet"
             ))
             .hint("run that first"));
         };

@@ -69,7 +69,9 @@ impl ShortcutGuard {
             return Ok(());
         };
         let (name, key) = (plan.name(Vertex::Task(task)), finished.key.short());
-        let message = format!("`{name}` was accepted or resumed, so nothing made from it may meet a holdout");
+        let message = format!(
+            "`{name}` was accepted or resumed, so nothing that depends on it may be used with a holdout"
+        );
         Err(Error::refused(message)
             .hint(format!("run `pipe retract {key} --reason TEXT`, so that it runs from the start")))
     }

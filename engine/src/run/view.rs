@@ -105,13 +105,25 @@ pub(super) fn show(store: &Store, folder: &Path, outputs: Vec<(String, Node)>) -
     }
     wanted.retain(|listed| listed.mark.is_some() || is_free(store, folder, &listed.path, &listed.thing));
     save(&state, &wanted).at("write", &state)?;
-    for listed in wanted.iter_mut().filter(|listed| listed.mark.is_none()) {
-        let place = folder.join(&listed.path);
-        if put(store, &place, &listed.thing)? {
-            listed.mark = Some(mark(&opened, &listed.path).at("read", &place)?);
+    let mut placed = Vec::with_capacity(wanted.len());
+    for mut listed in wanted {
+        if listed.mark.is_none() {
+            let place = folder.join(&listed.path);
+            match put(store, &place, &listed.thing)? {
+                Put::Done => listed.mark = Some(mark(&opened, &listed.path).at("read", &place)?),
+                Put::OnlyOnRemote => {}
+                Put::Impossible(why) => {
+                    tracing::warn!(
+                        "{} is not the task's output: {why}; name another folder with `--outputs`",
+                        place.display()
+                    );
+                    continue;
+                }
+            }
         }
+        placed.push(listed);
     }
-    Ok(save(&state, &wanted).at("write", &state)?)
+    Ok(save(&state, &placed).at("write", &state)?)
 }
 
 /// Lets `files` tell this folder from a copy of it.
@@ -160,15 +172,8 @@ fn is_under_link(folder: &Path, path: &str) -> bool {
 /// Whether nothing of the user's is in the way. What already is just what is wanted counts as ours.
 fn is_free(store: &Store, folder: &Path, path: &str, thing: &Thing) -> bool {
     let place = folder.join(path);
-    let free = !is_under_link(folder, path)
-        && fs::symlink_metadata(&place).ok().is_none_or(|found| match thing {
-            Thing::File(node) => {
-                found.is_file()
-                    && store.scan(&place, &Everything, &StatCache::default()).is_ok_and(|s| s.node == *node)
-            }
-            Thing::Link(target) => place.read_link().is_ok_and(|found| found == Path::new(target)),
-            Thing::Folder => found.is_dir(),
-        });
+    let free =
+        !is_under_link(folder, path) && (place.symlink_metadata().is_err() || holds(store, &place, thing));
     if !free {
         tracing::warn!(
             "{} was not put there by pipe, so it stays, and is not the task's output; move it away",
@@ -178,20 +183,47 @@ fn is_free(store: &Store, folder: &Path, path: &str, thing: &Thing) -> bool {
     free
 }
 
-/// False for a file that lies only on a remote.
-fn put(store: &Store, place: &Path, thing: &Thing) -> Result<bool> {
+fn holds(store: &Store, place: &Path, thing: &Thing) -> bool {
+    fs::symlink_metadata(place).is_ok_and(|found| match thing {
+        Thing::File(node) => {
+            found.is_file()
+                && store.scan(place, &Everything, &StatCache::default()).is_ok_and(|s| s.node == *node)
+        }
+        Thing::Link(target) => place.read_link().is_ok_and(|found| found == Path::new(target)),
+        Thing::Folder => found.is_dir(),
+    })
+}
+
+enum Put {
+    Done,
+    OnlyOnRemote,
+    Impossible(&'static str),
+}
+
+fn put(store: &Store, place: &Path, thing: &Thing) -> Result<Put> {
     if let Thing::File(node) = thing
         && !store.has(node)?
     {
-        return Ok(false);
+        return Ok(Put::OnlyOnRemote);
     }
-    if place.symlink_metadata().is_err() {
-        place.parent().map_or(Ok(()), fs::create_dir_all).at("create the folder of", place)?;
-        match thing {
-            Thing::File(node) => store.checkout(node, place, Placement::LinkLarge)?,
-            Thing::Link(target) => std::os::unix::fs::symlink(target, place).at("create", place)?,
-            Thing::Folder => fs::create_dir(place).at("create", place)?,
-        }
+    if place.symlink_metadata().is_ok() {
+        // It was free a moment ago, so anything else that is there now was put under another name.
+        let taken =
+            Put::Impossible("this file system ignores letter case, and another output has taken the name");
+        return Ok(if holds(store, place, thing) { Put::Done } else { taken });
     }
-    Ok(true)
+    place.parent().map_or(Ok(()), fs::create_dir_all).at("create the folder of", place)?;
+    match thing {
+        Thing::File(node) => store.checkout(node, place, Placement::LinkLarge)?,
+        Thing::Link(target) => match std::os::unix::fs::symlink(target, place) {
+            Err(error)
+                if matches!(error.raw_os_error(), Some(libc::ENOSYS | libc::EPERM | libc::EOPNOTSUPP)) =>
+            {
+                return Ok(Put::Impossible("this file system has no symbolic links"));
+            }
+            other => other.at("create", place)?,
+        },
+        Thing::Folder => fs::create_dir(place).at("create", place)?,
+    }
+    Ok(Put::Done)
 }

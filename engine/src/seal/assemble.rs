@@ -397,6 +397,6 @@ fn check_decision(evidence: &Evidence, key: Key, stored: &Node) -> Result<()> {
     if judge_again(evidence)?.is_none_or(|decision| decision.bytes_of(stored).is_some()) {
         return Ok(());
     }
-    let error = Error::damage("its gates, judged again, do not give its stored decision");
+    let error = Error::damage("its gates, evaluated again, do not give its stored decision");
     Err(error.hint(format!("withdraw that with `pipe retract {} --reason TEXT`, and run again", key.short())))
 }

@@ -245,14 +245,14 @@ fn check_results(seal: &Seal, checked: &mut Checked) -> Result<()> {
             return Err(Error::damage(format!("{name} has other probes than it has output for")));
         } else if job.task.is_seal() && job.bound.inputs.iter().any(|node| checked.withheld.contains(node)) {
             checked.notes.push(format!(
-                "{name} reads held-out bytes that are not here, so its verdicts are taken on trust"
+                "{name} reads held-out data that is not here, so its verdicts are taken on trust"
             ));
         } else if job.task.is_seal()
             && let sealed = decision_of(seal, id)?
             && judge_as_sealed(&seal.store, &job, &sealed)?.bytes_of(&sealed).is_none()
         {
             return Err(Error::damage(format!(
-                "the gates of {name}, judged again, do not give its decision"
+                "the gates of {name}, evaluated again, do not give its decision"
             )));
         }
     }

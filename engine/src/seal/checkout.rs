@@ -34,8 +34,8 @@ impl Draft {
     fn add(&mut self, store: &Store, path: &str, entry: Entry) -> Result<()> {
         let Some(inside) = inner(&normalise(Path::new(path)).to_string_lossy()).filter(|it| it.len() < 4096)
         else {
-            return Err(Error::usage(format!("the seal holds {path}, which lies outside its project"))
-                .hint("`pipe verify` replays it all the same"));
+            return Err(Error::usage(format!("the seal holds {path}, which is outside its project"))
+                .hint("`pipe verify` can still replay it"));
         };
         let mut place = self;
         for step in inside.split('/') {
@@ -88,7 +88,7 @@ impl Project {
         let seal = self.seal(Some(seal), Access::Read)?;
         if seal.thin {
             return Err(Error::usage("only this seal's records are here, since it is thin or was forgotten")
-                .hint("ask for a whole bundle"));
+                .hint("ask its author for a full bundle"));
         }
         let checked = Checker::new(self).check(&seal, Depth::Whole)?;
         let texts = Texts::of(&seal)?;

@@ -214,7 +214,7 @@ impl Manifests {
         if difference.is_none() && !derivation.trusted.is_empty() {
             let note = |stage| {
                 format!(
-                    "an axis of `{stage}` comes from held-out bytes that are not here, so its values are taken on trust"
+                    "an axis of `{stage}` comes from held-out data that is not here, so its values are taken on trust"
                 )
             };
             checked.notes.extend(derivation.trusted.into_iter().map(note));

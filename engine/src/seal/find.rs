@@ -43,7 +43,7 @@ pub(crate) fn identify(
         .chain(seals.map(Identified::Seal))
         .chain(definitions.map(Identified::Definition));
     all.filter(wanted).at_most_one().map_err(|several| {
-        Error::usage(format!("`{name}` could mean several things"))
+        Error::usage(format!("`{name}` is ambiguous"))
             .hint(format!("give more digits, as in {}", several.take(10).map(Identified::short).join(", ")))
     })
 }
@@ -76,7 +76,7 @@ impl Project {
         if seals.len() > 1 {
             let names =
                 seals.iter().map(|seal| format!("{} ({})", seal.id.short(), seal.record.stage)).join(", ");
-            tracing::warn!("the latest run has several seals, and this takes the last: {names}");
+            tracing::warn!("the latest run has several seals; using the last: {names}");
         }
         seals.pop().ok_or_else(|| Error::usage("there is no such seal"))
     }
@@ -91,17 +91,17 @@ impl Project {
             Some(run) => {
                 let message = format!("the latest run, of `{}`, made no seal", run.pipeline);
                 return Err(if latest.seals.is_empty() {
-                    Error::usage(message).hint("run it to its end")
+                    Error::usage(message).hint("run it to completion")
                 } else {
                     Error::usage(format!("{message}; an older run sealed {ids}"))
-                        .hint("run it to its end, or name the older seal")
+                        .hint("run it to completion, or name the older seal")
                 });
             }
             None => {}
         }
         if let Some(other) = latest.borrowed_from.filter(|_| !latest.seals.is_empty()) {
             tracing::warn!(
-                "this project has had no run, so this takes the latest of the project {other}: {ids}"
+                "this project has had no run, so pipe uses the latest seal of the project {other}: {ids}"
             );
         }
         if !latest.seals.is_empty() {
@@ -109,7 +109,7 @@ impl Project {
         } else if let ([only], false) = (&archive.store.seals()?[..], latest.has_run) {
             let pipeline = archive.seal(*only)?.record.pipeline;
             tracing::warn!(
-                "this project has had no run, so this takes the store's one seal, of `{pipeline}`: {}",
+                "this project has had no run, so pipe uses the store's only seal, of `{pipeline}`: {}",
                 only.short()
             );
             return Ok(vec![*only]);

@@ -199,7 +199,7 @@ impl Record {
             return Some(format!("its definition was retracted: {why}"));
         }
         let why = self.receipts.iter().find_map(|(_, receipt)| index.ledger.result_retraction(*receipt))?;
-        Some(format!("a result that it rests on was retracted: {why}"))
+        Some(format!("a result that it depends on was retracted: {why}"))
     }
 
     pub fn report(&self, id: SealId, decision: Decision, index: &LedgerIndex) -> SealReport {

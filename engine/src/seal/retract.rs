@@ -17,12 +17,12 @@ impl Project {
         let archive = Archive::new(self.open_existing()?)?;
         let (store, index) = (&archive.store, &archive.index);
         let unknown = || {
-            Error::usage(format!("`{id}` is no key, seal or definition in this store"))
+            Error::usage(format!("`{id}` is not a key, seal or definition in this store"))
                 .hint("`pipe log` and `pipe status --json` list them")
         };
         let found = identify(&archive, id, |_| true)?.ok_or_else(unknown)?;
         if id.trim_start_matches("blake3:").len() < DIGITS {
-            return Err(Error::usage(format!("`{id}` could mean several things")).hint("give more digits"));
+            return Err(Error::usage(format!("`{id}` is ambiguous")).hint("give more digits"));
         }
         let (kind, whole, subject, pipeline) = match found {
             Identified::Key(key) => {

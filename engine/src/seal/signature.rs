@@ -29,7 +29,7 @@ impl Trust {
     pub(crate) fn accept(&self, seal: &Seal) -> Result<()> {
         let Some(path) = &self.signers else {
             let error = Error::refused(
-                "this bundle is someone else's word, and replaying it runs their commands as you",
+                "this bundle is not trusted, and replaying it would run its author's commands as you",
             );
             let error = error.hint(
                 "pass `--signers FILE` with their key, or `--trust`; `verify --no-replay` runs nothing",
@@ -140,6 +140,6 @@ fn sign(path: &Path, bytes: &[u8]) -> Result<String> {
     };
     match ask().map_err(|error| unusable(format!("cannot run ssh-keygen: {error}")))? {
         output if output.status.success() => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
-        _ => Err(unusable("ssh-keygen refused it".to_owned())),
+        _ => Err(unusable("ssh-keygen rejected it".to_owned())),
     }
 }

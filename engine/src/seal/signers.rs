@@ -1,7 +1,7 @@
 //! OpenSSH's allowed_signers file, as ssh-keygen(1) describes it.
 
 use super::signature::NAMESPACE;
-use crate::linux::clock::{Calendar, Zone};
+use crate::platform::clock::{Calendar, Zone};
 use crate::{Error, Result};
 use ssh_key::PublicKey;
 use std::path::Path;

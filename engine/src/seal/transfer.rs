@@ -48,7 +48,9 @@ impl Project {
             store.add_receipt(*key, &seal.store.receipt_bytes(*key, *id)?, in_use)?;
         }
         store.commit()?;
-        if seal.thin && !store.seal_path(seal.id).exists() {
+        if !seal.thin {
+            store.remember(seal.id)?;
+        } else if !store.seal_path(seal.id).exists() {
             store.forget(seal.id)?;
         }
         store.put_seal(&seal.bytes)?;

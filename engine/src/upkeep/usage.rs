@@ -77,7 +77,7 @@ impl Project {
         for ((kind, name), nodes) in owners(&shelf)? {
             shares.push(Share::new(kind, name, unshared.take(store, &nodes)?));
         }
-        shares.push(Share::new("other", "seals' plans, and what nothing names", unshared.rest()));
+        shares.push(Share::new("other", "seals' plans, and unused files", unshared.rest()));
         let folders = resumable::describe(&self.root, store, &shelf.records, &store.resumable()?);
         shares.extend(folders.iter().map(|folder| Share::of_resume_folder(store, folder)));
         // Work folders and views hold links to objects, which are counted above.

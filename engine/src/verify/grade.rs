@@ -85,7 +85,7 @@ impl<'a> Grader<'a> {
         let rules: Vec<Rule> =
             task.outputs.iter().map(|output| self.rule(index, output)).collect::<Result<_>>()?;
         let trusted = match () {
-            () if !read.is_disjoint(withheld) => "it reads held-out bytes that are not here",
+            () if !read.is_disjoint(withheld) => "it reads held-out data that is not here",
             () if !self.end_to_end
                 && seal.receipts[index].failed.is_none()
                 && !rules.is_empty()

@@ -126,16 +126,20 @@ impl<'a> Reader<'a> {
                 (node, false) => drop(table.insert(key, Entry { is_key_bare, node })),
             }
         }
-        for node in merged {
+        // In the order that Python's readers give: the last merged table's keys first, and the table's own last.
+        let mut whole = IndexMap::new();
+        for node in merged.into_iter().rev() {
             match node {
-                Node::Table(entries) => entries.into_iter().for_each(|(key, entry)| {
-                    table.entry(key).or_insert(entry);
-                }),
+                Node::Table(entries) => whole.extend(entries),
                 Node::Scalar { value: Value::Null, .. } => {}
                 _ => return Err(self.error("`<<` takes a table, or a list of tables")),
             }
         }
-        Ok(Node::Table(table))
+        if whole.is_empty() {
+            return Ok(Node::Table(table));
+        }
+        whole.extend(table);
+        Ok(Node::Table(whole))
     }
 }
 

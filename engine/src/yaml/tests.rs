@@ -30,7 +30,6 @@ fn all_else_is_read_as_it_always_was() {
         "[1_000, 0x1F, -0x1f, 0o17, 0b11, +5, 1., .5, .5e3, 1e3, 1E-3, _1, 01.5, -0, 0, 0.0, ., 1e, 1.2.3]",
         "[tRUE, True, nULL, ~, no, on, 1:30, 2022-03-04, =, inf, nan, Infinity, .iNf, '1', \"null\", 0x, é]",
         "[18446744073709551613, 18446744073709551617, -9223372036854775809]",
-        "b: &b {x: 1, y: 2}\nc: &c {w: 0, x: 5}\na: {k: 0, <<: [*b, *c], y: 3}\nd: {<<: *b, '<<': 1}",
         "a: !foo 1\nb: !!str 1\nc: !!float 1\nd: !!python/tuple [1]\ne: !foo {a: 1}\nf: !foo '1'\ng: ! 1",
         "a: !!binary aGk=\nb: !!int '3'\nc: !!null ~\nd: !!bool true",
         "01: a\n1.0: b\ntrue: c\n0x1: z\nempty:\n",
@@ -78,5 +77,14 @@ fn spellings_are_kept_until_the_value_changes() {
     assert_eq!(
         written("{a: 'false', b: 'yes', 1: [9, '2023-01-01', 'x: y'], c: 'on'}", Keep::All),
         "a: false\nb: \"yes\"\n1: [9, 2023-01-01, \"x: y\"]\nc: \"on\"\n"
+    );
+}
+
+#[test]
+fn merged_keys_come_in_the_order_that_pyyaml_and_ruamel_give() {
+    let tables = "b: &b {x: 1, y: 2}\nc: &c {w: 0, x: 5}\n";
+    assert_eq!(
+        value(&format!("{tables}a: {{k: 0, <<: [*b, *c], y: 3}}\nd: {{<<: *b, '<<': 1}}")),
+        value(&format!("{tables}a: {{w: 0, x: 1, y: 3, k: 0}}\nd: {{x: 1, y: 2, '<<': 1}}"))
     );
 }

@@ -47,7 +47,7 @@ impl Builtin for VerifyV1 {
     }
 
     fn run(self, task: &Task) -> Result<()> {
-        let plan = Plan::read(task.input("plan")?).context("the plan is refused")?;
+        let plan = Plan::read(task.input("plan")?).context("the plan is rejected")?;
         let mut scopes = vec![self.constraints()];
         scopes.extend(task.optional("work_unit")?.map(|unit| bind(&plan, &unit.path)).transpose()?);
         let bytes = std::fs::read(task.input("patch")?).context("the input `patch` must be a file")?;

@@ -179,7 +179,7 @@ impl Compare {
                     "{on}, {differs}, which may be chance (95% interval of its gain: {low:+.2} to {high:+.2})."
                 )
             }
-            Err(why) => format!("{on}, {differs}, which settles nothing: {why}."),
+            Err(why) => format!("{on}, {differs}, which is inconclusive: {why}."),
         }
     }
 }

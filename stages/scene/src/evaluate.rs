@@ -13,7 +13,7 @@ use std::num::NonZeroUsize;
 #[derive(Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Evaluate {
-    /// Which of a folder's checkpoints, in the order of their steps, as Python counts.
+    /// Which checkpoint of a folder to use, as a Python index into them in step order: -1 is the last.
     index: i64,
     /// Samples along each ray.
     samples: usize,

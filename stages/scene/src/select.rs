@@ -20,7 +20,7 @@ pub struct Select {
     count: Option<usize>,
     /// The scenes to take, instead of `count`.
     ids: Option<Vec<String>>,
-    /// Another salt gives another choice.
+    /// Text that is mixed into the hash. Change it for a different selection.
     #[serde(default = "salt")]
     salt: String,
 }
@@ -67,7 +67,7 @@ impl Builtin for Select {
             there.sort();
             there.truncate(12);
             bail!(
-                "the collection has no folder `{split}`, only [{}]; lay it out as SPLIT/SCENE/{MANIFEST}",
+                "the collection has no folder `{split}`, only [{}]; each scene must be at SPLIT/SCENE/{MANIFEST}, so add scenes to that split",
                 there.join(", ")
             );
         }
@@ -87,7 +87,7 @@ impl Builtin for Select {
             (Some(count), _) => {
                 ensure!(
                     count <= candidates,
-                    "`{split}` has {candidates} scenes, fewer than the {count} asked for; lower `count`"
+                    "`{split}` has {candidates} scenes, fewer than the {count} asked for; add scenes, or lower `count` or the parameter that sets it"
                 );
                 found.truncate(count);
                 format!("the lowest SHA-256 of {}:{split}:SCENE_ID", self.salt)

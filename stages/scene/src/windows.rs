@@ -17,7 +17,7 @@ pub struct Windows {
     per_scene: Option<NonZeroUsize>,
     /// At most this many in all, by the same hash.
     limit: Option<NonZeroUsize>,
-    /// Another salt gives another choice.
+    /// Text that is mixed into the hash. Change it for a different selection.
     salt: String,
     /// Whether no window's target may be another's context, as `scene.export` needs. The stride then grows to its
     /// first multiple that is 6 or more.

@@ -88,7 +88,7 @@ impl Remote {
                 Ok(greeted) => greeted,
                 Err(_) if heard.has_throttled() => greeting.await,
                 Err(_) => {
-                    Err(self.failure("it does not answer; check AWS_ENDPOINT_URL, the keys and the network"))
+                    Err(self.failure("it does not respond; check AWS_ENDPOINT_URL, the keys and the network"))
                 }
             }
         })
@@ -100,9 +100,10 @@ impl Remote {
             Some(found) if found.starts_with(b"pipe remote ") => {
                 Err(Error::unusable(&self.url, "this remote has a newer format than 1; upgrade pipe"))
             }
-            Some(_) => {
-                Err(Error::unusable(&self.url, "it is a store or holds other files; name a place of its own"))
-            }
+            Some(_) => Err(Error::unusable(
+                &self.url,
+                "it is a store or holds other files; choose an empty folder or prefix",
+            )),
             None if create => self.put("format", FORMAT.into()).await,
             // A missing bucket and a missing file look alike until the bucket is listed.
             None => self.list("seals").await.map(drop),

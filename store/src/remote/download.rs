@@ -73,7 +73,7 @@ impl Remote {
     async fn download(&self, store: &Store, node: &Node, arrived: &dyn Fn(u64)) -> Result<bool> {
         let name = object_name(node);
         let (path, origin) = (self.path(&name), self.place(&name));
-        let altered = || Error::damaged(&origin, "its bytes do not match its name");
+        let altered = || Error::damaged(&origin, "its contents do not match its hash");
         if node.size <= PART {
             let Some(found) = self.present(self.files.get(&path).await)? else { return Ok(false) };
             if found.meta.size != node.size {

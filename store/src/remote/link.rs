@@ -134,12 +134,12 @@ impl Remote {
     async fn line(&self, id: Digest) -> Result<Line> {
         let name = format!("ledgers/{}", id.hex());
         let missing =
-            || Error::damaged(self.place(&name), "a later ledger entry names it, but it is missing");
+            || Error::damaged(self.place(&name), "a later ledger entry refers to it, but it is missing");
         let line = Line::from_bytes(&self.get(&name).await?.ok_or_else(missing)?, &self.place(&name))?;
         if line.id() == id {
             Ok(line)
         } else {
-            Err(Error::damaged(self.place(&name), "its bytes do not match its name"))
+            Err(Error::damaged(self.place(&name), "its contents do not match its hash"))
         }
     }
 }

@@ -88,7 +88,7 @@ impl Remote {
             return Error::Remote { url: self.url.clone(), reason: reason.to_owned() };
         }
         let known = [
-            ("NoSuchBucket", "there is no such bucket; create it, or mend its name"),
+            ("NoSuchBucket", "there is no such bucket; create it, or correct its name"),
             ("InvalidAccessKeyId", "it does not know the access key; check AWS_ACCESS_KEY_ID"),
             ("SignatureDoesNotMatch", "the secret key is wrong; check AWS_SECRET_ACCESS_KEY"),
             ("redirect without LOCATION", WRONG_REGION),
@@ -130,7 +130,7 @@ impl Remote {
     async fn record(&self, name: &str) -> Result<Vec<u8>> {
         match self.get(name).await? {
             Some(bytes) if name.ends_with(&*Digest::of(&bytes).hex()) => Ok(bytes),
-            Some(_) => Err(Error::damaged(self.place(name), "its bytes do not match its name")),
+            Some(_) => Err(Error::damaged(self.place(name), "its contents do not match its hash")),
             None => Err(Error::damaged(self.place(name), "it is missing")),
         }
     }
@@ -146,7 +146,7 @@ impl Remote {
         }
         create_shared(&folder).at("create", &folder)?;
         for above in folder.ancestors().skip(1).take_while(|above| above.starts_with(root)) {
-            std::fs::File::open(above).and_then(|above| above.sync_all()).at("sync", above)?;
+            std::fs::File::open(above).and_then(|above| crate::sync_file(&above)).at("sync", above)?;
         }
         Ok(())
     }

@@ -152,6 +152,11 @@ fn name_tls_failure(error: HttpError) -> HttpError {
         rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer) => {
             "set AWS_CA_BUNDLE to a PEM file with the certificate of the authority that signed the server's"
         }
+        // rustls gives this cause no type of its own.
+        rustls::Error::InvalidCertificate(cause) if format!("{cause:?}").contains("CaUsedAsEndEntity") => {
+            "the server presents an authority's certificate as its own; issue it again with \
+             `-addext basicConstraints=CA:FALSE`"
+        }
         rustls::Error::InvalidCertificate(_) => {
             "check the host in AWS_ENDPOINT_URL, AWS_CA_BUNDLE and this machine's clock"
         }

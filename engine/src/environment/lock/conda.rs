@@ -57,7 +57,7 @@ impl List {
         let mut addresses = Vec::new();
         for (index, line) in lines {
             if Archive::parse(line).is_none() {
-                return Err(unusable(format!("{file}, line {}: this is no package's address", index + 1)));
+                return Err(unusable(format!("{file}, line {}: this is not a package URL", index + 1)));
             }
             addresses.push(line.to_owned());
         }

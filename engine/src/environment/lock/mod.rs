@@ -35,7 +35,7 @@ impl Files<'_> {
         let text = if text.contains('\r') { text.replace('\r', "\n") } else { text };
         if let Some(line) = line_with_password(&text) {
             return Err(Error::usage(format!("{path}, line {line}: an address holds a password or token"))
-                .hint("seals carry this file; move the secret to ~/.netrc or to the tool's own settings"));
+                .hint("seals include this file; move the secret to ~/.netrc or to the tool's own settings"));
         }
         Ok(Some(text))
     }

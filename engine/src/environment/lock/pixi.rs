@@ -126,7 +126,7 @@ fn from_source() -> Error {
 }
 
 pub(super) fn behind(why: String) -> Error {
-    Error::usage(format!("pixi.lock is behind its manifest: {why}")).hint("run `pixi lock`")
+    Error::usage(format!("pixi.lock is out of date with its manifest: {why}")).hint("run `pixi lock`")
 }
 
 impl Lock {

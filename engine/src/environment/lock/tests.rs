@@ -153,8 +153,8 @@ fn the_text_of_a_key_is_pinned() {
 fn a_uv_lock_that_cannot_serve_is_refused() {
     let case = uv();
     for (from, to, message) in [
-        (">=1, <2", ">=1.6", "behind pyproject.toml"),
-        ("a[x] ", "a ", "behind pyproject.toml"),
+        (">=1, <2", ">=1.6", "out of date with pyproject.toml"),
+        ("a[x] ", "a ", "out of date with pyproject.toml"),
         ("\"a[x] >=1, <2\", ", "", "still requires `a`"),
         ("[\"d\"]", "[\"d\", \"e\"]", "`uv lock`"),
         ("gpu = [\"t\"]", "gpu = [\"t>3\"]", "`uv lock`"),

@@ -65,7 +65,7 @@ impl Lock {
         let pythons = pythons.into_iter().flatten().filter(|text| !text.is_empty()).unique().join(",");
         let names = |written: &[String]| written.iter().map(|name| normal_name(name)).collect();
         Ok(Self {
-            pythons: pythons.parse().map_err(|_| damaged(format!("`{pythons}` is no range of versions")))?,
+            pythons: pythons.parse().map_err(|_| damaged(format!("`{pythons}` is not a version range")))?,
             groups: names(&declaration.groups),
             extras: names(&declaration.extras),
             text,

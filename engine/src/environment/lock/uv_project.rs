@@ -13,12 +13,14 @@ use itertools::Itertools;
 use pep440_rs::{Version, VersionSpecifiers};
 
 pub(super) fn behind(why: String) -> Error {
-    Error::usage(format!("uv.lock is behind pyproject.toml: {why}")).hint("run `uv lock`")
+    Error::usage(format!("uv.lock is out of date with pyproject.toml: {why}")).hint("run `uv lock`")
 }
 
 pub(super) fn behind_setting(key: &str) -> Error {
-    Error::usage(format!("uv.lock is behind pyproject.toml: it was made with another `tool.uv.{key}`"))
-        .hint("run `uv lock`; if uv.toml or a variable sets that, set it in pyproject.toml instead")
+    Error::usage(format!(
+        "uv.lock is out of date with pyproject.toml: it was made with another `tool.uv.{key}`"
+    ))
+    .hint("run `uv lock`; if uv.toml or a variable sets that, set it in pyproject.toml instead")
 }
 
 /// The requirements at the top of the workspace that are no package's.

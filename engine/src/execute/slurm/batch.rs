@@ -1,18 +1,18 @@
 //! A batch: the folder, under `slurm/` in the store, of the jobs that one call of `sbatch` submits.
 //!
-//! The driver writes `setting`, `origin`, each job as `N.job`, and last `keys`, all before it submits. So a driver
+//! The driver writes `setting`, `origin`, `request`, each job as `N.job`, and last `keys`, all before it submits. So a driver
 //! that starts later finds every job that could be queued. `sent` says that Slurm has accepted them. A job writes
 //! `reports/N.began`, and as its last act `reports/N`, so one listing of that folder shows what has happened.
 
 use super::commands;
 use crate::bind::Bound;
 use crate::execute::Job;
-use crate::linux::machine;
 use crate::plan::Source;
+use crate::platform::machine;
 use crate::{Cause, Error, Result};
 use foldhash::HashSet;
 use pipe_builtin::Backend;
-use pipe_store::{AtPath, Key, Store, create_shared, revalidate};
+use pipe_store::{AtPath, Key, Part, Store, create_shared, revalidate};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::fs;
@@ -36,6 +36,9 @@ pub struct Setting {
     /// The commands of the probes that a node does not run again.
     #[serde(default)]
     pub unchecked_probes: Vec<String>,
+    /// The driver's `PIPE_ISOLATION`, which its jobs inherit.
+    #[serde(default)]
+    pub isolation: String,
 }
 
 /// Who submitted a batch, from where and to where. Nobody else can count on seeing its jobs in the queue.
@@ -128,6 +131,7 @@ impl Batch {
         store: &Store,
         setting: &Setting,
         origin: &Origin,
+        request: &[String],
         jobs: impl Iterator<Item = &'a Job>,
     ) -> Result<Self> {
         let root = root(store);
@@ -138,13 +142,26 @@ impl Batch {
         fs::create_dir(folder.join(REPORTS)).at("write in", folder)?;
         write(&folder.join("setting"), setting)?;
         write(&folder.join("origin"), origin)?;
+        write(&folder.join("request"), &request)?;
         let mut keys = Vec::new();
         for (index, job) in jobs.enumerate() {
             write(&folder.join(format!("{index}.job")), job)?;
             keys.push(job.key);
         }
         write(&folder.join("keys"), &keys)?;
-        Ok(Self { folder: draft.keep() })
+        let batch = Self { folder: draft.keep() };
+        batch.take_charge(store)?;
+        Ok(batch)
+    }
+
+    /// Makes this run the one that may cancel the batch's jobs, until it ends. False while another run is.
+    pub fn take_charge(&self, store: &Store) -> Result<bool> {
+        Ok(store.try_lock(Key::of(&[Part::text("batch", self.name())]))?)
+    }
+
+    /// The options that `sbatch` was given. A batch from an earlier release does not say.
+    pub fn request(&self) -> Option<Vec<String>> {
+        read(&self.folder.join("request")).ok()
     }
 
     pub fn all(store: &Store) -> Result<Vec<Self>> {

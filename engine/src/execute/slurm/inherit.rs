@@ -1,9 +1,10 @@
 //! Finding the jobs that this user's earlier runs left in the queue, and removing the batches that are done with.
 
 use super::batch::{Batch, Origin};
-use super::commands;
+use super::{Ticket, commands};
 use crate::Result;
-use crate::execute::{Host, local_result};
+use crate::execute::{Host, Isolation, local_result};
+use crate::plan::Command;
 use foldhash::HashMap;
 use pipe_store::Key;
 use std::collections::hash_map::Entry;
@@ -14,6 +15,29 @@ pub struct Inherited {
     pub clusters: Option<String>,
     pub index: usize,
     pub id: String,
+}
+
+impl Inherited {
+    /// Whether it was submitted as `ticket` would be now. A key covers none of these settings.
+    pub fn matches(&self, ticket: &Ticket, unchecked: &[String]) -> bool {
+        let (Ok(theirs), Ok(setting)) = (self.batch.job(self.index), self.batch.setting()) else {
+            return true;
+        };
+        let resumes_as_asked = ticket.job.resume_from.is_none_or(|from| theirs.resume_from == Some(from));
+        let (theirs, ours) = (&theirs.task, &ticket.job.task);
+        let stores_failure_early = ours.may_fail && theirs.retries == 0 && ours.retries > 0;
+        let skips_more = ours
+            .probes
+            .iter()
+            .map(Command::text)
+            .any(|probe| setting.unchecked_probes.contains(&probe) && !unchecked.contains(&probe));
+        theirs.timeout == ours.timeout
+            && resumes_as_asked
+            && setting.isolation == Isolation::wanted()
+            && self.batch.request().is_none_or(|request| request == ticket.request.arguments)
+            && !stores_failure_early
+            && !skips_more
+    }
 }
 
 /// Another user's batches are left alone: with `PrivateData=jobs`, their jobs are not listed.
@@ -35,7 +59,7 @@ pub fn live_jobs(host: &Host) -> Result<HashMap<Key, Inherited>> {
                 Ok(listing) => Some(listing),
                 // This run may have no use for that cluster, and the lock keeps a task from running twice.
                 Err(error) => {
-                    tracing::warn!("{error}; the jobs of earlier runs are not taken up");
+                    tracing::warn!("{error}; cannot reattach to the jobs of earlier runs");
                     None
                 }
             }),

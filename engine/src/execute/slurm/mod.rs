@@ -20,9 +20,9 @@ mod watch;
 pub(crate) use batch::queued_jobs;
 pub use node::{JOB_COMMAND, run_job};
 
-use super::{Executor, Host, Job, Local, Offer, Performed, local_result};
-use crate::linux::interrupt;
+use super::{Executor, Host, Isolation, Job, Local, Offer, Performed, local_result};
 use crate::plan::{Sources, Task, TaskId};
+use crate::platform::interrupt;
 use crate::{Cause, Error, Result, RunOptions};
 use batch::Setting;
 use foldhash::HashMap;
@@ -79,6 +79,7 @@ impl Slurm {
             device: options.device,
             tested_backends: host.devices.tested().to_vec(),
             unchecked_probes: Vec::new(),
+            isolation: Isolation::wanted(),
         };
         let routine =
             options.slurm_poll.map_or(pace::ROUTINE, |interval| interval.clamp(pace::GAP, pace::LONGEST));
@@ -101,10 +102,7 @@ impl Slurm {
         let mut ready = Vec::new();
         for ticket in std::mem::take(&mut self.fresh) {
             match self.next_step(&ticket.job) {
-                Ok(Step::TakeUp(inherited)) => {
-                    tracing::info!("taking up {}, which is already on the cluster", ticket.job.task.name);
-                    self.watch.take_up(inherited, ticket);
-                }
+                Ok(Step::TakeUp(inherited)) => self.take_up(inherited, ticket),
                 Ok(Step::AwaitLock) => self.locked.push(ticket),
                 Ok(Step::Reuse(performed)) => ended.push((ticket.number, Ok(performed))),
                 Ok(Step::Submit) => ready.push(ticket),
@@ -122,6 +120,20 @@ impl Slurm {
         }
     }
 
+    fn take_up(&mut self, inherited: Inherited, ticket: Ticket) {
+        let name = &ticket.job.task.name;
+        let is_outdated = !inherited.matches(&ticket, &self.unchecked.commands());
+        if is_outdated {
+            tracing::warn!(
+                "{name} is already on the cluster, with an earlier run's settings. If it has started, or that run is \
+                 alive, it keeps them; otherwise it is submitted again"
+            );
+        } else {
+            tracing::info!("reattaching to {name}, which is already on the cluster");
+        }
+        self.watch.take_up(&self.host, inherited, ticket, is_outdated);
+    }
+
     fn next_step(&mut self, job: &Job) -> Result<Step> {
         let host = &*self.host;
         let inherited = match &mut self.inherited {
@@ -129,6 +141,7 @@ impl Slurm {
             unread => unread.insert(inherit::live_jobs(host)?),
         };
         if let Some(inherited) = inherited.remove(&job.key) {
+            self.unchecked.learn(host, job)?;
             return Ok(Step::TakeUp(inherited));
         }
         if host.store.is_running(job.key)? {
@@ -140,7 +153,7 @@ impl Slurm {
         host.store.fetch(job.stored_inputs())?;
         // The driver builds, since nodes are often offline.
         host.built(job)?;
-        self.unchecked.learn(host, job);
+        self.unchecked.learn(host, job)?;
         Ok(Step::Submit)
     }
 
@@ -149,16 +162,18 @@ impl Slurm {
         let may_resubmit = ticket.resubmissions < RESUBMISSIONS;
         let error = match verdict {
             Verdict::Done(performed) => return ended.push((ticket.number, Ok(performed))),
-            Verdict::NeverQueued(_) if may_resubmit => return self.resubmit(ticket),
-            Verdict::Differs(number, _)
-                if may_resubmit && self.unchecked.has_changed(&self.host, &ticket.job, number) =>
-            {
-                return self.resubmit(ticket);
+            Verdict::NeverQueued(_) | Verdict::NotOurs(_) if may_resubmit => return self.resubmit(ticket),
+            Verdict::Differs(number, error) => {
+                match self.unchecked.is_volatile(&self.host, &ticket.job, number) {
+                    Ok(true) if may_resubmit => return self.resubmit(ticket),
+                    Ok(_) => error,
+                    Err(changed) => return ended.push((ticket.number, Err(changed))),
+                }
             }
-            Verdict::Hopeless(error) | Verdict::NeverQueued(error) => {
+            Verdict::Hopeless(error) | Verdict::NeverQueued(error) | Verdict::NotOurs(error) => {
                 return ended.push((ticket.number, Err(error)));
             }
-            Verdict::Failed(error) | Verdict::Differs(_, error) => error,
+            Verdict::Failed(error) => error,
         };
         if error.cause() != Cause::Failure || ticket.job.task.retries == 0 || self.is_withdrawn {
             return ended.push((ticket.number, Err(error)));
@@ -207,7 +222,9 @@ impl Executor for Slurm {
 
     fn withdraw(&mut self) {
         if !std::mem::replace(&mut self.is_withdrawn, true) && !interrupt::is_raised() {
-            self.watch.withdraw();
+            self.watch.take_charge(&self.host);
+            // `wait` ends whatever is fresh.
+            self.fresh.extend(self.watch.withdraw());
         }
     }
 
@@ -215,6 +232,7 @@ impl Executor for Slurm {
         // First, so that its error cannot lose the end of a job on the cluster.
         let mut ended = self.local.wait()?;
         if interrupt::is_raised() {
+            self.watch.take_charge(&self.host);
             let interrupted = || Err(Error::new(Cause::Interrupted, "it was interrupted"));
             ended.extend(self.watch.abandon().into_iter().map(|ticket| (ticket.number, interrupted())));
         }

@@ -3,7 +3,7 @@
 use super::batch::{Batch, Failure, Report};
 use super::{LAG, allocation, probes};
 use crate::execute::{Host, Job, Lease, perform, stored_result};
-use crate::linux::{interrupt, machine};
+use crate::platform::{interrupt, machine};
 use crate::{Builtins, Error, Project, Result};
 use pipe_builtin::Backend;
 use pipe_store::{Access, AtPath};
@@ -47,6 +47,12 @@ fn lease(job: &Job) -> Result<Lease> {
         let error = Error::usage(format!("it asks for {asked} GPUs, but Slurm granted {}", gpus.len()));
         return Err(error.hint("ask for as many in the `slurm` options as in `gpus`"));
     }
+    if asked > 0 && gpus.is_empty() {
+        tracing::warn!(
+            "{} asks for a GPU, but runs without one, since Slurm listed none in CUDA_VISIBLE_DEVICES",
+            job.task.name
+        );
+    }
     Ok(Lease { cpus: allocation::cpus_of_task().unwrap_or_else(machine::cpus), gpus, ..Lease::default() })
 }
 
@@ -81,6 +87,7 @@ fn work(builtins: Builtins, batch: &Batch, index: usize) -> Result<Report> {
     let mut host = Host::new(&project, store.clone(), &setting.sources, device)?;
     host.environments.folder = setting.environments;
     host.driver_retries = retries > 0;
+    host.drifts = None;
 
     wait_until(|waited| {
         let mut given = job.stored_inputs().chain(job.bound.files.iter().map(|(_, node)| node));

@@ -1,17 +1,13 @@
 //! A key holds what its probes gave in the driver, so a node must give the same before it runs the task.
 
 use crate::bind::probe;
+use crate::execute::drift::{self, Drift, run_probe};
 use crate::execute::{Host, Job};
-use crate::linux::machine;
+use crate::plan::Command;
+use crate::platform::machine;
 use crate::{Cause, Error, Result};
 use foldhash::HashSet;
 use itertools::Itertools;
-
-fn run(host: &Host, job: &Job, number: usize) -> Result<String> {
-    let built = host.built(job)?;
-    let within = job.environment.as_deref().zip(built.as_deref());
-    probe::run(&job.task, &job.task.probes[number], &host.project.join(&job.task.folder), within)
-}
 
 /// On a node: the number of a probe whose output is not the one in the key, and an error that shows both.
 pub fn first_to_differ(host: &Host, job: &Job, unchecked: &[String]) -> Result<Option<(usize, Error)>> {
@@ -20,7 +16,7 @@ pub fn first_to_differ(host: &Host, job: &Job, unchecked: &[String]) -> Result<O
         if unchecked.contains(&command) {
             continue;
         }
-        let why = match run(host, job, number) {
+        let why = match run_probe(host, job, number) {
             Ok(output) if output == *keyed => continue,
             Ok(output) => {
                 let mut lines = output.split('\n').zip_longest(keyed.split('\n')).map(|pair| pair.or("", ""));
@@ -59,29 +55,27 @@ impl Unchecked {
     }
 
     /// Tries each probe once in a run, so that a job rarely waits in the queue only to find this out.
-    pub fn learn(&mut self, host: &Host, job: &Job) {
+    pub fn learn(&mut self, host: &Host, job: &Job) -> Result<()> {
         for (number, command) in job.task.probes.iter().enumerate() {
             if self.skips_all {
                 self.commands.insert(command.text());
             } else if self.tried.insert(probe::Probe::of(&job.task, command)) {
-                self.has_changed(host, job, number);
+                self.is_volatile(host, job, number)?;
             }
         }
+        Ok(())
     }
 
-    /// Whether a probe no longer gives, here, what the key holds. If so, later batches leave it unchecked.
-    pub fn has_changed(&mut self, host: &Host, job: &Job, number: usize) -> bool {
-        let Some((command, keyed)) = job.task.probes.iter().zip(&job.bound.probes).nth(number) else {
-            return false;
-        };
-        let command = command.text();
-        if !self.commands.contains(&command) && run(host, job, number).is_ok_and(|output| output != *keyed) {
+    /// If so, later batches leave it unchecked. An error says that it has changed for good since the key was made.
+    pub fn is_volatile(&mut self, host: &Host, job: &Job, number: usize) -> Result<bool> {
+        let Some(command) = job.task.probes.get(number).map(Command::text) else { return Ok(false) };
+        if !self.commands.contains(&command) {
+            let Drift::Volatile = drift::measure(host, job, number)? else { return Ok(false) };
             tracing::warn!(
-                "the output of the probe `{command}` has changed during this run, \
-                 so nodes are not checked against it"
+                "the output of the probe `{command}` changes at each call, so nodes are not checked against it"
             );
-            self.commands.insert(command.clone());
+            self.commands.insert(command);
         }
-        self.commands.contains(&command)
+        Ok(true)
     }
 }

@@ -6,7 +6,7 @@ use super::request::{Destination, Request};
 use super::room::{Room, places};
 use super::watch::Watch;
 use super::{Ended, Ticket, node};
-use crate::linux::interrupt;
+use crate::platform::interrupt;
 use crate::{Error, Result};
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
@@ -96,7 +96,7 @@ impl Backlog {
             let count = free.min(longest);
             let mut origin = Origin::here(request.destination.clusters.clone());
             let jobs = tickets[..count].iter().map(|ticket| &*ticket.job);
-            let batch = Batch::create(store, &self.setting, &origin, jobs)?;
+            let batch = Batch::create(store, &self.setting, &origin, &request.arguments, jobs)?;
             let script = node::script(&batch).inspect_err(|_| batch.remove())?;
             let submission =
                 commands::submit(&batch.folder, batch.name(), count, &request.arguments, &script);
@@ -147,7 +147,9 @@ impl Backlog {
         }
         let said = refusal.to_string().lines().next().unwrap_or_default().to_owned();
         if room.unexplained == 0 && self.told.insert(said.clone()) {
-            tracing::info!("Slurm takes no more jobs for now, so the rest go as others end ({said})");
+            tracing::info!(
+                "Slurm accepts no more jobs for now, so the rest are submitted as others end ({said})"
+            );
         }
         Ok(())
     }

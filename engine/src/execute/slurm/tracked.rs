@@ -28,6 +28,8 @@ pub enum Verdict {
     Differs(usize, Error),
     /// `sbatch` gave this in place of an answer, and the job never came to the queue.
     NeverQueued(Error),
+    /// It was another run's job, and ended with this for a reason that need not hold for one of this run's.
+    NotOurs(Error),
 }
 
 pub struct Tracked {
@@ -36,17 +38,23 @@ pub struct Tracked {
     pub id: Option<String>,
     pub seen: Seen,
     pub report: Option<Report>,
+    /// Whether an earlier run submitted it, with other settings than this run's.
+    pub is_outdated: bool,
     /// When it was first known to be over.
     over: Option<Instant>,
 }
 
 impl Tracked {
     pub fn new(ticket: Ticket, index: usize, id: Option<String>) -> Self {
-        Self { ticket, index, id, seen: Seen::NotYet, report: None, over: None }
+        Self { ticket, index, id, seen: Seen::NotYet, report: None, is_outdated: false, over: None }
     }
 
     pub fn listed(&self) -> Option<&Listed> {
         if let Seen::Listed(listed) = &self.seen { Some(listed) } else { None }
+    }
+
+    pub fn was_cancelled(&self) -> bool {
+        self.listed().is_none_or(|listed| listed.state == "CANCELLED")
     }
 
     fn has_left_queue(&self) -> bool {
@@ -56,6 +64,7 @@ impl Tracked {
     /// Whether its verdict waits for `squeue`.
     pub fn needs_listing(&self) -> bool {
         matches!(self.report, Some(Report::Failed(_))) && !self.has_left_queue()
+            || self.is_outdated && matches!(self.seen, Seen::NotYet)
     }
 
     fn name(&self) -> String {
@@ -111,7 +120,7 @@ impl Tracked {
                 let state = state.unwrap_or("unknown to Slurm");
                 let error = Error::failure(format!("{name} ended ({state}) and recorded nothing{said}"));
                 Some(error.hint(
-                    "the store, the project and the pipe program must lie at the same paths on every node",
+                    "the store, the project and the pipe program must be at the same paths on every node",
                 ))
             }
         }

@@ -9,8 +9,9 @@ use super::pace::Pace;
 use super::request::Destination;
 use super::tracked::{Seen, Tracked, Verdict};
 use crate::execute::Host;
-use crate::execute::isolation::{Isolation, NO_ISOLATION};
+use crate::execute::isolation::Isolation;
 use crate::plan::TaskId;
+use crate::platform::{NO_ISOLATION, interrupt};
 use crate::{Error, Result};
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
@@ -28,6 +29,10 @@ struct Watched {
     jobs: Vec<Tracked>,
     /// Whether this run sent it, and is to remove it.
     is_own: bool,
+    /// False while the run that sent it is alive. Only that one then cancels its jobs.
+    is_in_charge: bool,
+    /// Whether that run was alive when this one took its jobs up, and so may have cancelled them.
+    was_anothers: bool,
     since: Instant,
     /// What `sbatch` gave in place of an answer, until there is a sign of the jobs.
     doubt: Option<Error>,
@@ -90,21 +95,35 @@ impl Watch {
         };
         let jobs = tickets.enumerate().map(track).collect();
         let since = Instant::now();
-        self.batches.push(Watched { batch, clusters, jobs, is_own: true, since, doubt: answer.err() });
+        self.batches.push(Watched {
+            batch,
+            clusters,
+            jobs,
+            is_own: true,
+            is_in_charge: true,
+            was_anothers: false,
+            since,
+            doubt: answer.err(),
+        });
         self.pace.note_change(since);
     }
 
-    pub fn take_up(&mut self, Inherited { batch, clusters, index, id }: Inherited, ticket: Ticket) {
-        let job = Tracked::new(ticket, index, Some(id));
+    /// A job that `is_outdated` is replaced if it has not started.
+    pub fn take_up(&mut self, host: &Host, inherited: Inherited, ticket: Ticket, is_outdated: bool) {
+        let Inherited { batch, clusters, index, id } = inherited;
+        let mut job = Tracked::new(ticket, index, Some(id));
+        job.is_outdated = is_outdated;
         match self.batches.iter_mut().find(|watched| watched.batch.folder == batch.folder) {
             Some(watched) => watched.jobs.push(job),
             None => {
-                let since = Instant::now();
+                let (since, is_in_charge) = (Instant::now(), batch.take_charge(&host.store).unwrap_or(false));
                 self.batches.push(Watched {
                     batch,
                     clusters,
                     jobs: vec![job],
                     is_own: false,
+                    is_in_charge,
+                    was_anothers: !is_in_charge,
                     since,
                     doubt: None,
                 });
@@ -157,7 +176,7 @@ impl Watch {
                 tracing::warn!("{error}; trying again");
                 continue;
             }
-            let error = error.hint("the jobs go on; run pipe again to take them up");
+            let error = error.hint("the jobs keep running; run pipe again to reattach to them");
             let lost = self.batches.extract_if(.., |watched| watched.clusters == clusters);
             over.extend(
                 lost.flat_map(|watched| watched.jobs)
@@ -166,6 +185,28 @@ impl Watch {
         }
         let is_unwanted = |listed: &Listed| listed.is_hopeless() || is_withdrawn && listed.is_pending();
         self.cancel_pending(|job| job.listed().is_some_and(is_unwanted));
+        self.cancel_outdated();
+    }
+
+    /// Cancels those that the last listing showed waiting. With `--state`, scancel would take their whole array.
+    fn cancel_outdated(&mut self) {
+        for watched in self.batches.iter().filter(|watched| watched.is_in_charge) {
+            let waiting = |job: &&Tracked| job.is_outdated && job.listed().is_some_and(Listed::is_pending);
+            let ids = watched.jobs.iter().filter(waiting).filter_map(|job| job.id.clone()).collect_vec();
+            if !ids.is_empty() && is_one_cluster(watched.clusters.as_deref()) {
+                self.has_cancelled = true;
+                if let Err(error) = commands::cancel(watched.clusters.as_deref(), Cancel::Ids(&ids), false) {
+                    tracing::warn!("{error}");
+                }
+            }
+        }
+    }
+
+    /// Takes charge of the batches whose runs have ended since they were taken up.
+    pub fn take_charge(&mut self, host: &Host) {
+        for watched in self.batches.iter_mut().filter(|watched| !watched.is_in_charge) {
+            watched.is_in_charge = watched.batch.take_charge(&host.store).unwrap_or(false);
+        }
     }
 
     fn note(&mut self, clusters: &Option<String>, listing: &Listing) {
@@ -209,7 +250,14 @@ impl Watch {
                 }
                 let verdict = match (&watched.doubt, &job.seen) {
                     (Some(doubt), Seen::Gone) => Some(Verdict::NeverQueued(doubt.clone())),
-                    _ => job.verdict(host, &watched.batch, is_withdrawn),
+                    _ => job.verdict(host, &watched.batch, is_withdrawn).map(|verdict| match verdict {
+                        Verdict::Failed(error) | Verdict::Hopeless(error)
+                            if job.is_outdated || watched.was_anothers && job.was_cancelled() =>
+                        {
+                            Verdict::NotOurs(error)
+                        }
+                        other => other,
+                    }),
                 };
                 match verdict {
                     Some(verdict) => {
@@ -248,9 +296,13 @@ impl Watch {
         }
     }
 
-    /// Cancels the jobs that have not started. A listing then shows which those were.
-    pub fn withdraw(&mut self) {
+    /// Cancels the jobs that have not started. A listing then shows which those were. Gives up at once the jobs that
+    /// another run is in charge of.
+    pub fn withdraw(&mut self) -> Vec<Ticket> {
+        let others = self.batches.extract_if(.., |watched| !watched.is_in_charge);
+        let tickets = others.flat_map(|watched| watched.jobs).map(|job| job.ticket).collect();
         self.cancel_pending(|job| job.report.is_none());
+        tickets
     }
 
     fn cancel_pending(&mut self, is_unwanted: impl Fn(&Tracked) -> bool) {
@@ -260,11 +312,17 @@ impl Watch {
         }
     }
 
-    /// Cancels every job, and gives them up.
+    /// Cancels every job, and gives them up. A terminal that was lost is no request to cancel.
     pub fn abandon(&mut self) -> Vec<Ticket> {
-        match self.cancel(|job| job.report.is_none(), false) {
+        let cancelled = match interrupt::is_hangup() && !self.batches.is_empty() {
+            true => Err(Error::failure("the terminal has closed")),
+            false => self.cancel(|job| job.report.is_none(), false),
+        };
+        match cancelled {
             Ok(()) => self.batches.iter().filter(|watched| watched.is_own).for_each(|own| own.batch.remove()),
-            Err(error) => tracing::warn!("{error}; the jobs go on, and the same `pipe run` takes them up"),
+            Err(error) => {
+                tracing::warn!("{error}; the jobs keep running, and the same `pipe run` reattaches to them")
+            }
         }
         self.batches.drain(..).flat_map(|watched| watched.jobs).map(|job| job.ticket).collect()
     }
@@ -273,11 +331,13 @@ impl Watch {
     fn cancel(&self, is_unwanted: impl Fn(&Tracked) -> bool, only_pending: bool) -> Result<()> {
         let mut ids = HashMap::<Option<&str>, Vec<String>>::default();
         let mut result = Ok(());
-        for watched in &self.batches {
+        for watched in self.batches.iter().filter(|watched| watched.is_in_charge) {
             let clusters = watched.clusters.as_deref();
-            let is_one_cluster = !clusters.is_some_and(|names| names == "all" || names.contains(','));
             let unwanted = watched.jobs.iter().filter(|job| is_unwanted(job));
-            match unwanted.map(|job| job.id.clone().filter(|_| is_one_cluster)).collect::<Option<Vec<_>>>() {
+            match unwanted
+                .map(|job| job.id.clone().filter(|_| is_one_cluster(clusters)))
+                .collect::<Option<Vec<_>>>()
+            {
                 Some(known) => ids.entry(clusters).or_default().extend(known),
                 None => {
                     result = result.and(commands::cancel(
@@ -293,4 +353,9 @@ impl Watch {
         }
         result
     }
+}
+
+/// Only then does an id name one job.
+fn is_one_cluster(clusters: Option<&str>) -> bool {
+    !clusters.is_some_and(|names| names == "all" || names.contains(','))
 }

@@ -218,7 +218,9 @@ impl Halving {
         };
         let budgets = match budgets.value(scope)? {
             Value::List(values) if rises(&values) => values.to_vec(),
-            _ => return Err(budgets.error("expected a list of numbers above 0 that rise, such as [1, 3, 9]")),
+            _ => {
+                return Err(budgets.error("expected a list of increasing numbers above 0, such as [1, 3, 9]"));
+            }
         };
         let share = keep.value(scope)?.number().filter(|share| *share > 0.0 && *share <= 1.0);
         Ok(Self {

@@ -36,7 +36,8 @@ pub struct Grade {
 
 impl Builtin for Grade {
     const NAME: &'static str = "patch.grade";
-    const ABOUT: &'static str = "Grades a patch by the JUnit reports of its tests; every outcome is a result";
+    const ABOUT: &'static str =
+        "Grades a patch by the JUnit reports of its tests; the task succeeds whatever the grade";
     const INPUTS: &'static [Input] = &[
         Input::required(
             "before",

@@ -62,7 +62,7 @@ pub fn work_unit(plan: &Plan, path: &Path) -> Result<Constraints> {
             "the work unit requires the validator `{id}`; add it to the plan's `required_validator_ids`"
         );
     }
-    Constraints::of(&unit)?.with_folders().context("the work unit is refused")
+    Constraints::of(&unit)?.with_folders().context("the work unit is rejected")
 }
 
 /// How a candidate's manifest shows that it was made for something other than the plan.

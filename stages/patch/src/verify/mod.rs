@@ -55,8 +55,7 @@ impl Verify {
 impl Builtin for Verify {
     const NAME: &'static str = "patch.verify";
     const VERSION: u32 = 2;
-    const ABOUT: &'static str =
-        "Judges the text of a patch against an evaluator plan; a rejection is a result";
+    const ABOUT: &'static str = "Checks the text of a patch against an evaluator plan; the task succeeds even if the patch is rejected";
     const INPUTS: &'static [Input] = &[
         Input::required("plan", "an evaluator plan of version 0.2, 0.3 or 0.4"),
         Input::required("patch", "as `git diff`, `git format-patch` or `diff -u` writes it"),
@@ -80,9 +79,9 @@ impl Builtin for Verify {
     }
 
     fn run(self, task: &Task) -> Result<()> {
-        let plan = Plan::read(task.input("plan")?).context("the plan is refused")?;
-        plan.check_backend().and_then(|()| binding::check_plan(&plan)).context("the plan is refused")?;
-        keys::check(task.input("plan")?).context("the plan is refused")?;
+        let plan = Plan::read(task.input("plan")?).context("the plan is rejected")?;
+        plan.check_backend().and_then(|()| binding::check_plan(&plan)).context("the plan is rejected")?;
+        keys::check(task.input("plan")?).context("the plan is rejected")?;
         let work_unit = task.optional("work_unit")?;
         let mut scopes = vec![self.constraints().with_folders()?];
         scopes.extend(work_unit.map(|unit| binding::work_unit(&plan, &unit.path)).transpose()?);

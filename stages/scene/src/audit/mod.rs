@@ -27,11 +27,11 @@ const NOTES: [&str; 2] = [
 #[derive(Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Audit {
-    /// Which of a folder's checkpoints, in the order of their steps, as Python counts.
+    /// Which checkpoint of a folder to use, as a Python index into them in step order: -1 is the last.
     index: i64,
     /// Samples along each ray.
     samples: usize,
-    /// For the resamples of scenes, and the choice of rays in `scores`.
+    /// The random seed for resampling scenes, and for choosing the rays in `scores`.
     seed: u64,
 }
 
@@ -44,7 +44,7 @@ impl Default for Audit {
 impl Builtin for Audit {
     const NAME: &'static str = "scene.audit";
     const ABOUT: &'static str =
-        "Measures whether the evidence's confidence tells surfaces from free and hidden space";
+        "Measures how well the evidence's confidence separates surfaces from free and hidden space";
     const TENSOR: bool = true;
     const INPUTS: &'static [Input] = checkpoint::INPUTS;
 

@@ -41,15 +41,15 @@ pub struct Baseline {
     pub bounds: Bounds,
     /// For `plane`: the distance along each ray, in metres.
     distance: f64,
-    /// For `sweep`: how many distances to try, from 2 to 1,024. They are even in inverse distance.
+    /// For `sweep`: how many distances to try, from 2 to 1,024. They are evenly spaced in inverse distance.
     planes: usize,
-    /// For `sweep`: the least distance.
+    /// For `sweep`: the nearest distance to try.
     near: f64,
-    /// For `sweep`: the greatest distance.
+    /// For `sweep`: the farthest distance to try.
     far: f64,
     /// For `sweep`: the side of the square of pixels over which costs are averaged. It is odd.
     window: usize,
-    /// For `sweep`: the cost of a point that fewer than two photos hold.
+    /// For `sweep`: the cost of a point that is visible in fewer than two photos.
     unseen: f64,
     /// For `sweep`: how soft the choice among distances is.
     temperature: f64,
@@ -78,7 +78,11 @@ impl Builtin for Baseline {
         &[Input::required("scenes", "a collection"), Input::required("windows", "from `scene.windows`")];
 
     fn outputs() -> Vec<Output> {
-        vec![Output::new("predictions", "predictions", "as `scene.score` takes them")]
+        vec![Output::new(
+            "predictions",
+            "predictions",
+            "the predicted views, in the format that `scene.score` reads",
+        )]
     }
 
     fn check(&self, _: &[&str]) -> Result<(), Invalid> {

@@ -180,7 +180,7 @@ impl Listed {
         let number = |value: Option<f64>| value.unwrap_or(f64::NAN);
         let intrinsics = DMat3::from_cols_array_2d(&self.intrinsics.map(|row| row.map(number))).transpose();
         let pose = DMat4::from_cols_array_2d(&self.c2w.map(|row| row.map(number))).transpose();
-        ensure!(pose.as_mat4().is_finite(), "its pose `c2w` is not finite; mend it, or take the frame out");
+        ensure!(pose.as_mat4().is_finite(), "its pose `c2w` is not finite; fix it, or remove the frame");
         let rigid =
             (pose.determinant().abs() - 1.0).abs() < 0.05 && pose.row(3).abs_diff_eq(glam::DVec4::W, 1e-3);
         ensure!(rigid, "its pose `c2w` is not a rotation and a shift, with the last row 0, 0, 0, 1");

@@ -22,11 +22,11 @@ const MAX_PIXELS: f64 = 1e10;
 pub struct Generate {
     /// How many scenes each split has.
     splits: BTreeMap<String, u32>,
-    /// The frames of each scene.
+    /// The number of frames in each scene.
     frames: u32,
     /// Height and width. All frames together may have 10¹⁰ pixels.
     size: [usize; 2],
-    /// Another seed gives other rooms.
+    /// The random seed for the rooms.
     seed: u64,
 }
 

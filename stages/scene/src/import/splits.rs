@@ -77,7 +77,7 @@ fn choose(import: &Import, scenes: &[Written], report: &mut Report) -> Vec<Strin
             None if named.contains("train") => format!(
                 "no scene is in `{split}`; `resplit = [\"train\"]` shares out the captures' training sequences"
             ),
-            None => format!("no scene is in `{split}`, as a sequence lies in one split; add another capture"),
+            None => format!("no scene is in `{split}`, as a sequence can be in only one split; add another capture"),
         });
     }
     let split = |written| own_name(written).unwrap_or_else(|| shared[unit(import, written)]).to_owned();
@@ -121,7 +121,8 @@ fn drop_copies(import: &Import, scenes: &mut Vec<Written>, report: &mut Report) 
         scenes.extract_if(.., |written| copies.contains_key(&written.sequence))
     {
         std::fs::remove_dir_all(&scene.folder)?;
-        let reason = format!("it has frames of `{}`, and a sequence lies in one split", copies[&sequence]);
+        let reason =
+            format!("it has frames of `{}`, and a sequence can be in only one split", copies[&sequence]);
         report.drop_scene(&scene.manifest.scene_id, reason);
     }
     Ok(!copies.is_empty())

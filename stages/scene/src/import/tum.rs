@@ -80,7 +80,8 @@ pub fn capture(import: &Import, folder: &Path, id: &str) -> Result<Capture> {
 fn own_lens(folder: &Path, id: &str, heading: &str, warnings: &mut Vec<String>) -> Result<Lens> {
     if let Some(path) = read::named(folder, "calibration.txt") {
         let Ok(four) = read::numbers_in(&path)?.try_into() else {
-            bail!("calibration.txt does not hold just `fx fy cx cy`; mend it, or give `intrinsics`");
+            // This text goes into the report as a dropped scene's reason, so rewording it needs a new version.
+            bail!("calibration.txt does not hold just `fx fy cx cy`; correct it, or give `intrinsics`");
         };
         return Ok(Lens::pinhole(intrinsics(four), None));
     }

@@ -26,7 +26,7 @@ enum Field {
 #[serde(deny_unknown_fields, default, from = "Given")]
 #[schemars(!from)]
 pub struct Oracle {
-    /// Which of a folder's checkpoints, in the order of their steps, as Python counts.
+    /// Which checkpoint of a folder to use, as a Python index into them in step order: -1 is the last.
     index: i64,
     /// `typed_appearance` runs `typed_shared` and `typed_per_view`; `native` runs `shared`, `per_view` and `shared_2x`;
     /// `density` runs the variant `density`, which fits geometry to the true depth.

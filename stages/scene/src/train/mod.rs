@@ -41,19 +41,19 @@ pub struct Train {
     /// `preset` may be such a table too.
     #[serde(default)]
     model: Model,
-    /// AdamW's highest rate.
+    /// AdamW's peak learning rate.
     #[serde(default = "defaults::learning_rate")]
     learning_rate: f64,
-    /// AdamW's decay.
+    /// AdamW's weight decay.
     #[serde(default = "defaults::weight_decay")]
     weight_decay: f64,
-    /// The updates over which the rate rises. It may exceed `steps`.
+    /// The number of updates over which the learning rate warms up. It may exceed `steps`.
     #[serde(default)]
     warmup: u64,
     /// `cosine`, down to 5% of the rate, or `constant`.
     #[serde(default)]
     schedule: Schedule,
-    /// The steps in one update.
+    /// The number of steps whose gradients are accumulated into one update.
     #[serde(default = "defaults::accumulate")]
     accumulate: NonZeroU64,
     /// The rays in one step, up to 4,194,304. 0 takes every target pixel.
@@ -62,7 +62,7 @@ pub struct Train {
     /// Samples along each ray.
     #[serde(default = "defaults::samples")]
     samples: usize,
-    /// For the first weights, and the draws of windows and rays.
+    /// The random seed for the initial weights, and for sampling windows and rays.
     #[serde(default = "defaults::seed")]
     seed: u64,
     /// What convolutions compute in: `f32`, or `bf16` where the device has it.

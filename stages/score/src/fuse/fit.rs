@@ -18,9 +18,10 @@ pub struct Fit {
     split: Option<String>,
     /// Each detector's weight, in the order summed. Without it, all but the suppressor weigh the same.
     weights: Option<Weights>,
-    /// `{ detector, below, base_above, factor }`.
+    /// `{ detector, below, base_above, factor }`: multiplies a fused score above `base_above` by `factor` when
+    /// this detector's raw score is under `below`.
     suppress: Option<Suppress>,
-    /// The share of positives in use.
+    /// The expected share of positives in deployment.
     prior: f64,
     /// `rank`, the default, weighs the detectors' ranks. `logistic` fits a weight to each raw score, for an `llr`.
     #[serde(skip_serializing_if = "Method::is_rank")]

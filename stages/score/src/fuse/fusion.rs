@@ -149,7 +149,7 @@ impl Fusion {
             Self::Rank(constants) => constants.check(),
             Self::Logistic(logistic) => logistic.check(),
         };
-        checked.map(|()| fusion).map_err(|invalid| anyhow!("the constants are refused: {invalid}"))
+        checked.map(|()| fusion).map_err(|invalid| anyhow!("the constants are rejected: {invalid}"))
     }
 
     /// Writes it on one line, since references may hold millions of numbers.

@@ -18,7 +18,7 @@ use serde_json::json;
 pub struct LeaveOut {
     /// The split to fit on.
     fit: String,
-    /// Another, to measure.
+    /// The split to measure on. It must differ from `fit`.
     split: String,
     /// `{ prior, miss, false_alarm }`, for the fits and the DCFs.
     cost: Cost,

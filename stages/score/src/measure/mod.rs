@@ -54,7 +54,7 @@ pub struct Bin {
 #[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Cost {
-    /// The share of positives in use.
+    /// The expected share of positives in deployment.
     pub prior: f64,
     pub miss: f64,
     pub false_alarm: f64,

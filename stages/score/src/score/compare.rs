@@ -27,7 +27,7 @@ impl Builtin for Compare {
     const NAME: &'static str = "score.compare";
     const ABOUT: &'static str = "Measures how far two tables agree on one column, row by row";
     const INPUTS: &'static [Input] =
-        &[Input::required("a", "a score table"), Input::required("b", "another")];
+        &[Input::required("a", "a score table"), Input::required("b", "the score table to compare it with")];
 
     fn outputs() -> Vec<Output> {
         let about = "`shared`, `only_a` and `only_b` (ids with a score in both, or in one), `max_abs`, `mean_abs`, \

@@ -23,7 +23,7 @@ pub struct Generate {
     detectors: IndexMap<String, f64>,
     /// The correlation between any two detectors within a class, from 0 to 1.
     correlation: f64,
-    /// Another seed gives other scores.
+    /// The random seed for the scores.
     seed: u64,
 }
 

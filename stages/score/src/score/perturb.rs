@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub struct Perturb {
     /// The detector to change.
     detector: String,
-    /// The noise is uniform within ± this.
+    /// The size of the noise, which is uniform between `-by` and `by`.
     by: f64,
     /// A row's noise depends on this and on its id alone.
     #[serde(default)]

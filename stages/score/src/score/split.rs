@@ -67,7 +67,7 @@ pub enum By {
 pub struct Split {
     /// Each split's share of the rows, in order.
     shares: Shares,
-    /// Another salt gives another assignment.
+    /// Text that is mixed into the hash. Change it for a different assignment.
     salt: String,
     /// `id`, or `group` to keep each group in one split.
     by: By,

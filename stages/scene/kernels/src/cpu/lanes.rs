@@ -184,9 +184,9 @@ unsafe fn sum_of_eight(vector: __m256) -> f32 {
 }
 
 /// The widest registers to use, in floats. `PIPE_LANES` narrows them, to test the other paths.
+#[cfg(target_arch = "x86_64")]
 fn width() -> usize {
     static WIDTH: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| {
-        #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
             let widest = if is_x86_feature_detected!("avx512vl") && is_x86_feature_detected!("avx512dq") {
                 16

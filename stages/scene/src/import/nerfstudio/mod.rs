@@ -86,7 +86,7 @@ fn read_all(import: &Import, folder: &Path, id: &str) -> Result<Vec<Capture>> {
         let left_out = leave_out_others(&mut frames, kept);
         add(id.to_owned(), id, kept, frames);
         captures[0].warnings.push(format!(
-            "{left_out} frames that it lists for other splits are left out, as a sequence lies in one split; \
+            "{left_out} frames that it lists for other splits are left out, as a sequence can be in only one split; \
              `split_sequences = true` reads them"
         ));
     } else {
@@ -137,8 +137,10 @@ fn leave_out_others(frames: &mut [Listed], kept: Option<OwnSplit>) -> usize {
     for frame in frames {
         if let Some(other) = frame.split.filter(|&split| Some(split) != kept) {
             let name = frame.image.as_deref().map(files::name).unwrap_or_default();
-            frame.shot =
-                Err(anyhow!("{name} is listed for `{}`, and a sequence lies in one split", other.name()));
+            frame.shot = Err(anyhow!(
+                "{name} is listed for `{}`, and a sequence can be in only one split",
+                other.name()
+            ));
             count += 1;
         }
     }

@@ -57,7 +57,7 @@ struct Report {
 impl Builtin for Import {
     const NAME: &'static str = "scene.import";
     const ABOUT: &'static str =
-        "Replays old seals. It leaves out some of what a capture holds without saying so";
+        "Kept for old seals: it ignores some of a capture's contents without a warning";
     const INPUTS: &'static [Input] = &[Input::required("capture", "a capture's folder, or a folder of them")];
 
     fn outputs() -> Vec<Output> {

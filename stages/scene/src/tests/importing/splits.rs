@@ -19,7 +19,7 @@ fn the_clips_of_one_sequence_share_a_split_unless_asked() {
     write_seven(&captures.join("hall"), &originals, 1.0);
     let (places, report) = placed(&bench, &captures, halves());
     assert_eq!((places.len(), splits_of(&places, "hall").len()), (8, 1));
-    assert_warns(&report, "as a sequence lies in one split; add another capture");
+    assert_warns(&report, "as a sequence can be in only one split; add another capture");
 
     let mut with = halves();
     with["split_sequences"] = json!(true);
@@ -76,6 +76,6 @@ fn a_copy_of_a_capture_never_lies_in_another_split() {
         write_seven(&captures.join(folders[1]), &originals[2..], 1.0);
         let (places, report) = placed(&bench, &captures, with);
         assert!(places.len() == 1 && places[0].contains(place), "{places:?}");
-        assert_says(&report["dropped_scenes"].to_string(), "and a sequence lies in one split");
+        assert_says(&report["dropped_scenes"].to_string(), "and a sequence can be in only one split");
     }
 }

@@ -33,14 +33,14 @@ pub struct Sweep {
     candidates: Candidates,
     /// The candidate to beat, or a detector by itself.
     baseline: String,
-    /// `NAME = { prior, miss, false_alarm }`.
+    /// The costs that `objective` and `guards` refer to: `NAME = { prior, miss, false_alarm }`.
     costs: BTreeMap<String, Cost>,
     /// `{ split, cost, by }`: a candidate must lower this minimum DCF, and by at least `by`.
     objective: Test,
     /// Each `{ split, cost, by }`: a candidate may raise this minimum DCF by at most `by`.
     #[serde(default)]
     guards: Vec<Test>,
-    /// The share of positives in use, for the winner's calibration.
+    /// The expected share of positives in deployment, for the winner's calibration.
     #[serde(default = "even")]
     prior: f64,
     /// Groups whose rows are left out of every fit, and of the objective and the guards.
@@ -67,7 +67,7 @@ type Measured<'a> = IndexMap<&'a str, BTreeMap<&'a str, f64>>;
 impl Builtin for Sweep {
     const NAME: &'static str = "fuse.sweep";
     const ABOUT: &'static str =
-        "Chooses a fusion rule by an objective and guards, and says why the others lost";
+        "Chooses the best fusion rule under an objective and guards, and reports why the others lost";
     const INPUTS: &'static [Input] =
         &[Input::required("table", "a score table with labels and splits"), constants::MODELS];
 

@@ -21,9 +21,9 @@ const RESAMPLES: u64 = 2_000;
 #[derive(Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Bootstrap {
-    /// A column of scores. The difference is its figure less that of `b`.
+    /// A column of scores. The difference is its metric minus that of `b`.
     a: String,
-    /// Another.
+    /// The column of scores to compare it with.
     b: String,
     /// `auroc`, `auprc`, `eer` or `min_dcf`; for log-likelihood ratios also `act_dcf`, `cllr` or `min_cllr`.
     metric: Metric,
@@ -78,7 +78,8 @@ struct Scored {
 
 impl Builtin for Bootstrap {
     const NAME: &'static str = "score.bootstrap";
-    const ABOUT: &'static str = "Gives an interval for the paired difference of two detectors' figures";
+    const ABOUT: &'static str =
+        "Computes a bootstrap interval for the paired difference in a metric between two detectors";
     const INPUTS: &'static [Input] = &[
         Input::required("table", "a score table with labels"),
         Input::optional("table_b", "another table to take `b` from, by id"),

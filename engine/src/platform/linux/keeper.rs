@@ -33,6 +33,7 @@ pub(super) struct Orders {
     pub landlock: Option<RawFd>,
     /// The descriptors to keep open, sorted.
     pub kept: Vec<RawFd>,
+    pub open_files: process::Rlimit,
     pub task_stack: *mut c_void,
     /// The number of the step that failed, or [`STARTING`] or [`EXECUTING`], and its error.
     pub failed_step: AtomicI32,
@@ -62,7 +63,7 @@ fn last_error() -> Errno {
 
 /// The keeper's whole life. Every signal is blocked.
 pub(super) extern "C" fn keep(orders: *mut c_void) -> c_int {
-    // SAFETY: `Launch::run` passes its `Orders`, and waits for this process before it drops them.
+    // SAFETY: `launch::run` passes its `Orders`, and waits for this process before it drops them.
     let orders = unsafe { &*orders.cast::<Orders>() };
     let _ = rustix::thread::set_name(c"task keeper");
     take_descriptors(orders);
@@ -93,7 +94,7 @@ fn take_descriptors(orders: &Orders) {
         let mut first = 3;
         for &kept in orders.kept.iter().chain(&[c_int::MAX]) {
             if first < kept && libc::syscall(libc::SYS_close_range, first, kept - 1, 0) != 0 {
-                for descriptor in first..kept.min(4096) {
+                for descriptor in first..kept.min(crate::platform::open_files::WANTED as c_int) {
                     libc::syscall(libc::SYS_close, descriptor);
                 }
             }
@@ -141,8 +142,9 @@ extern "C" fn become_task(orders: *mut c_void) -> c_int {
         {
             return orders.fail(STARTING, last_error());
         }
+        let _ = process::setrlimit(process::Resource::Nofile, orders.open_files);
         libc::signal(libc::SIGPIPE, libc::SIG_DFL);
-        for signal in super::interrupt::SIGNALS {
+        for signal in crate::platform::interrupt::SIGNALS {
             libc::signal(signal, libc::SIG_DFL);
         }
         let none: u64 = 0;

@@ -1,9 +1,20 @@
 //! What this machine has.
 
+use super::system::machine::claim;
+pub(crate) use super::system::machine::{memory, mount_of, processor};
 use std::os::fd::OwnedFd;
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixDatagram};
-use std::sync::LazyLock;
+
+/// A mounted file system.
+pub(crate) struct MountPoint {
+    pub kind: String,
+    pub options: Vec<String>,
+}
+
+impl MountPoint {
+    pub fn has(&self, option: &str) -> bool {
+        self.options.iter().any(|own| own == option)
+    }
+}
 
 pub(crate) fn host() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
@@ -11,24 +22,6 @@ pub(crate) fn host() -> String {
 
 pub(crate) fn cpus() -> u32 {
     std::thread::available_parallelism().map_or(1, |count| count.get() as u32)
-}
-
-/// In bytes: the machine's, or the limit of its container or job where that is less.
-pub(crate) fn memory() -> u64 {
-    let info = rustix::system::sysinfo();
-    let limit = super::cgroup::memory_limit();
-    (info.totalram * u64::from(info.mem_unit)).min(limit.unwrap_or(u64::MAX))
-}
-
-/// The kind of processor.
-pub(crate) fn processor() -> &'static str {
-    static NAME: LazyLock<String> = LazyLock::new(|| {
-        let info = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-        let name =
-            info.lines().find(|line| line.starts_with("model name")).and_then(|line| line.split_once(':'));
-        name.map_or(std::env::consts::ARCH, |(_, name)| name.trim()).to_owned()
-    });
-    &NAME
 }
 
 /// The GPUs that `CUDA_VISIBLE_DEVICES` lists, if it is set.
@@ -68,10 +61,9 @@ fn cards_by_nvidia_smi() -> usize {
 }
 
 /// Takes a GPU from every other `pipe` on the machine, whatever its user or store, until the descriptor
-/// and its copies are closed. The claim is a name in the kernel's table of sockets; nothing connects.
+/// and its copies are closed.
 pub(crate) fn claim_gpu(name: &str) -> Option<OwnedFd> {
-    let address = SocketAddr::from_abstract_name(format!("pipe-gpu-{}{name}", gpu_scope())).ok()?;
-    UnixDatagram::bind_addr(&address).ok().map(OwnedFd::from)
+    claim(&format!("pipe-gpu-{}{name}", gpu_scope()))
 }
 
 /// Slurm may number each allocation's GPUs from 0, and itself keeps allocations apart. So in one that was granted
@@ -80,6 +72,6 @@ fn gpu_scope() -> String {
     let variable = |name| std::env::var(name).ok();
     let granted = ["SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "SLURM_GPUS_ON_NODE"].into_iter().find_map(variable);
     let Some((job, granted)) = variable("SLURM_JOB_ID").zip(granted) else { return String::new() };
-    // A socket's name is short.
+    // A claim's name is short.
     format!("{}-", &pipe_store::Digest::of(format!("{job} {granted}").as_bytes()).hex()[..16])
 }

@@ -1,9 +1,9 @@
 //! Ctrl-C, SIGTERM and SIGHUP. While tasks run they ask for a stop, through a flag and a descriptor that
 //! every waiting thread can poll. At any other time they end the command at once.
 
-use rustix::event::{EventfdFlags, eventfd};
 use rustix::io::Errno;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
@@ -15,20 +15,42 @@ const PATIENCE: Duration = Duration::from_secs(3);
 
 static CAUGHT: AtomicBool = AtomicBool::new(false);
 static RAISED: AtomicBool = AtomicBool::new(false);
+static HANGUP: AtomicBool = AtomicBool::new(false);
 /// Never read, so that it stays readable.
-static STOP: OnceLock<Option<OwnedFd>> = OnceLock::new();
+static STOP: OnceLock<Option<Bell>> = OnceLock::new();
 /// Wakes the thread that ends the command.
-static WAKE: OnceLock<OwnedFd> = OnceLock::new();
+static WAKE: OnceLock<Bell> = OnceLock::new();
 
-extern "C" fn handle(_: libc::c_int) {
+/// A descriptor that a signal handler can make readable.
+struct Bell {
+    heard: UnixStream,
+    rung: UnixStream,
+}
+
+impl Bell {
+    fn new() -> Option<Self> {
+        let (heard, rung) = UnixStream::pair().ok()?;
+        rung.set_nonblocking(true).ok()?;
+        Some(Self { heard, rung })
+    }
+
+    fn ring(&self) {
+        let _ = rustix::io::write(&self.rung, &[1]);
+    }
+}
+
+extern "C" fn handle(signal: libc::c_int) {
+    if !is_raised() {
+        HANGUP.store(signal == libc::SIGHUP, SeqCst);
+    }
     raise();
     if let Some(wake) = WAKE.get() {
-        let _ = rustix::io::write(wake, &1u64.to_ne_bytes());
+        wake.ring();
     }
 }
 
 fn install(signal: libc::c_int) {
-    // SAFETY: the handler only stores to an atomic and writes to descriptors.
+    // SAFETY: the handler only stores to atomics and writes to descriptors.
     unsafe { libc::signal(signal, handle as *const () as libc::sighandler_t) };
 }
 
@@ -45,12 +67,12 @@ fn is_ignored(signal: libc::c_int) -> bool {
 /// Calls `end`, on a thread of its own, when a signal is to end the command. Where no thread can be had,
 /// the signals keep their usual effect.
 pub(crate) fn on_fatal_signal(end: impl FnOnce() + Send + 'static) {
-    let Ok(wake) = eventfd(0, EventfdFlags::CLOEXEC) else { return };
+    let Some(wake) = Bell::new() else { return };
     let wake = WAKE.get_or_init(|| wake);
     let watch = move || {
         let mut first = None;
         loop {
-            if rustix::io::read(wake, &mut [0; 8]) == Err(Errno::INTR) {
+            if rustix::io::read(&wake.heard, &mut [0; 64]) == Err(Errno::INTR) {
                 continue;
             }
             if !CAUGHT.load(SeqCst) || first.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
@@ -65,7 +87,7 @@ pub(crate) fn on_fatal_signal(end: impl FnOnce() + Send + 'static) {
 
 /// From here on, the signals ask for a stop instead of ending the command.
 pub(crate) fn catch() {
-    STOP.get_or_init(|| eventfd(0, EventfdFlags::CLOEXEC).ok());
+    STOP.get_or_init(Bell::new);
     CAUGHT.store(true, SeqCst);
     SIGNALS.into_iter().filter(|&signal| signal != libc::SIGHUP || !is_ignored(signal)).for_each(install);
 }
@@ -79,8 +101,8 @@ pub(crate) fn ignore_ctrl_c() {
 /// Asks for a stop, as a signal would.
 pub(crate) fn raise() {
     RAISED.store(true, SeqCst);
-    if let Some(stop) = descriptor() {
-        let _ = rustix::io::write(stop, &1u64.to_ne_bytes());
+    if let Some(Some(stop)) = STOP.get() {
+        stop.ring();
     }
 }
 
@@ -88,7 +110,12 @@ pub(crate) fn is_raised() -> bool {
     RAISED.load(SeqCst)
 }
 
+/// Whether the stop was asked for by SIGHUP, as when an SSH connection drops.
+pub(crate) fn is_hangup() -> bool {
+    HANGUP.load(SeqCst)
+}
+
 /// Readable once a stop has been asked for.
 pub(super) fn descriptor() -> Option<BorrowedFd<'static>> {
-    STOP.get()?.as_ref().map(AsFd::as_fd)
+    STOP.get()?.as_ref().map(|stop| stop.heard.as_fd())
 }

@@ -5,6 +5,7 @@
 //! closes the pipes that they feed.
 
 use super::processes::{Family, Process};
+use crate::platform::Drain;
 use foldhash::{HashMap, HashSet};
 use rustix::process::Pid;
 use std::path::{Path, PathBuf};
@@ -16,14 +17,6 @@ const IDLE_LIMIT: Duration = Duration::from_secs(5);
 /// How long a wait goes on before the user is told of it.
 const SILENCE: Duration = Duration::from_secs(10);
 const PAUSES: [Duration; 2] = [Duration::from_millis(10), Duration::from_millis(200)];
-
-/// The task whose drainers to wait for.
-pub(crate) struct Drain {
-    pub task: String,
-    /// The folder that it starts in, and its outputs, as it sees them.
-    pub folder: PathBuf,
-    pub outputs: Vec<PathBuf>,
-}
 
 #[derive(PartialEq)]
 pub(super) enum Verdict {

@@ -6,7 +6,7 @@ use rustix::mount::{self, MountFlags, MountPropagationFlags};
 use std::ffi::{CStr, CString};
 use std::path::Path;
 
-pub(crate) const SHARED_MEMORY: &str = "/dev/shm";
+pub(super) const SHARED_MEMORY: &str = "/dev/shm";
 
 #[derive(Debug)]
 pub(super) enum Step {
@@ -24,7 +24,7 @@ pub(super) enum Step {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Mounts(pub(super) Vec<Step>);
+pub(super) struct Mounts(pub(super) Vec<Step>);
 
 /// A path that came from the file system or a manifest holds no NUL.
 pub(super) fn c_path(path: &Path) -> CString {

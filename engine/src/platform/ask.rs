@@ -31,6 +31,7 @@ pub(crate) fn ask(
         Ending::Exited(status) if status.success() => return Ok(printed),
         Ending::Exited(status) if printed.trim().is_empty() => format!("it ended with {status}"),
         Ending::Exited(status) => format!("it ended with {status}: {}", opening(&printed)),
+        Ending::Outlived(_) => "it left a process running".to_owned(),
         Ending::TimedOut => format!("it gave no answer in {}", humantime::format_duration(limit)),
         Ending::Unstarted(error) => return Err(unstarted(error)),
         Ending::Interrupted => return Err(Error::new(Cause::Interrupted, "it was interrupted")),

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 /// The first version that can stop a truncation. Older kernels enforce what they can.
 const VERSION: ABI = ABI::V3;
 
-pub(crate) struct Rules(RulesetCreated);
+pub(super) struct Rules(RulesetCreated);
 
 impl Rules {
     /// Grants everything but the `forbidden` real paths.
