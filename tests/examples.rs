@@ -1,4 +1,4 @@
-//! The shipped pipelines, the examples and the tutorial.
+//! The shipped pipelines and the examples.
 
 use crate::project::*;
 
@@ -8,20 +8,6 @@ fn the_starter_seals_at_once_and_init_overwrites_nothing() {
     project.write("fit.sh", "mine").pipe("init").exits(4);
     assert!(project.read("fit.sh") == "mine" && !project.has("pipeline.toml"));
     project.sh("pipe init new; cd new; pipe run pipeline.toml; pipe verify").ok();
-}
-
-#[test]
-fn the_tutorials_commands_work() {
-    let page = std::fs::read_to_string(repository().join("docs/tutorial.md")).unwrap();
-    let blocks: Vec<&str> =
-        page.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap()).collect();
-    assert!(blocks.len() > 4);
-    let script = blocks
-        .concat()
-        .lines()
-        .map(|line| line.replace("  # exits ", " && exit 9 || test $? = ") + "\n")
-        .collect::<String>();
-    Project::empty().sh(&script).ok().says("preregistered").says("reproduces");
 }
 
 #[test]

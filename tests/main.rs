@@ -12,6 +12,7 @@ mod curves;
 mod damage;
 mod devices;
 mod doctor;
+mod documents;
 mod dvc;
 mod editor;
 mod environments;
