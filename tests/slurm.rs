@@ -87,6 +87,20 @@ fn ctrl_c_cancels_the_jobs_and_a_cancelled_job_fails_its_task() {
 
 #[test]
 #[ignore = "needs Slurm at SLURM_CONF"]
+fn a_job_that_a_signal_killed_is_told_from_one_that_could_not_start_pipe() {
+    let _turn = cluster();
+    let (project, run, job, _) = start_waiting("");
+    project.sh(&format!("scancel --batch --signal=USR1 {job}")).ok();
+    run.wait().exits(1).says("recorded nothing").says("killed on the node");
+
+    let script = "#!/bin/sh\nsed 's,^exec ,exec /absent,' | PATH=${PATH#*:} sbatch \"$@\"";
+    project.write("../outside/sbatch", script);
+    let run = project.sh(&format!("chmod +x $OUTSIDE/sbatch; PATH=$OUTSIDE:$PATH pipe {RUN}"));
+    run.exits(1).says("recorded nothing").says("same paths");
+}
+
+#[test]
+#[ignore = "needs Slurm at SLURM_CONF"]
 fn a_lost_node_fails_its_task_or_is_retried_on_the_other() {
     let _turn = cluster();
     for retries in [0, 1] {

@@ -119,9 +119,13 @@ impl Tracked {
                 let said = output.lines().tail(10).map(|line| format!("\n  {line}")).join("");
                 let state = state.unwrap_or("unknown to Slurm");
                 let error = Error::failure(format!("{name} ended ({state}) and recorded nothing{said}"));
-                Some(error.hint(
-                    "the store, the project and the pipe program must be at the same paths on every node",
-                ))
+                let had_begun = batch.progress().is_some_and(|progress| progress.began.contains(&self.index));
+                Some(error.hint(if had_begun {
+                    "pipe was killed on the node, perhaps for lack of memory, or by a signal such as that of \
+                     `--signal=B:USR1`, which it does not pass on to the task"
+                } else {
+                    "the store, the project and the pipe program must be at the same paths on every node"
+                }))
             }
         }
     }
