@@ -4,7 +4,6 @@ use crate::arguments::{Arguments, Command, Executor};
 use crate::output::{Answer, Exit};
 use crate::progress::{self, Watcher};
 use crate::{catalogue, ci, daily, devices, doctor, init, text};
-use bytesize::ByteSize;
 use clap::CommandFactory;
 use pipe_engine::{
     Builtins, Cause, Check, Collect, Error, Export, Project, Registration, Result, RunOptions, RunReport,
@@ -204,22 +203,7 @@ pub fn carry_out(arguments: Arguments, builtins: Builtins) -> Result<Answer> {
             project.collect_and_list(&Collect { unused, older_than, forget, dry_run })?,
             dry_run,
         ),
-        Command::Fsck { dry_run } => {
-            let found = project.inspect(dry_run)?;
-            let error = (!found.damage.is_empty()).then(|| {
-                Error::damage(found.damage.join("\n"))
-                    .hint("run the pipeline again to recreate the lost results")
-            });
-            let (files, size) = (found.objects.files, ByteSize(found.objects.bytes));
-            let answer = Answer::new(
-                format!(
-                    "hashed {files} files ({size}), {} receipts and {} seals\n",
-                    found.receipts, found.seals
-                ),
-                found,
-            );
-            error.iter().fold(answer, Answer::failing)
-        }
+        Command::Fsck { dry_run } => daily::inspected(project.inspect(dry_run)?),
         Command::Report { seal, output } => {
             let seal = project.report(seal.as_deref(), &output)?;
             Answer::new(

@@ -1,9 +1,12 @@
-//! The commands of a day's work that seal nothing: `logs`, `accept`, `du` and `gc`, and runs as text.
+//! The commands of a day's work that seal nothing: `logs`, `accept`, `du`, `gc` and `fsck`, and runs as text.
 
 use crate::output::Answer;
-use crate::text::{for_people, lines, word};
+use crate::text::{contents, for_people, lines, word};
 use bytesize::ByteSize;
-use pipe_engine::{Accepted, Attempt, Collected, Error, KeptRun, Project, Result, Share, Shown, Usage};
+use pipe_chart::counted;
+use pipe_engine::{
+    Accepted, Attempt, Collected, Error, Inspection, KeptRun, Project, Result, Share, Shown, Usage,
+};
 use serde_json::json;
 
 pub fn logs(project: &Project, name: &str, follow: bool) -> Result<Answer> {
@@ -93,6 +96,18 @@ pub fn collected(collected: Collected, dry_run: bool) -> Answer {
     let mut named = collected.dropped.clone();
     named.retain(|share| dry_run || matches!(share.kind, "resume" | "pipeline"));
     let verb = if dry_run { "would delete" } else { "deleted" };
-    let total = format!("{verb} {} files, {}\n", collected.total.files, ByteSize(collected.total.bytes));
+    let files = counted(collected.total.files as usize, "file");
+    let total = format!("{verb} {files}, {}\n", ByteSize(collected.total.bytes));
     Answer::new(shares(&named) + &total, collected)
+}
+
+pub fn inspected(found: Inspection) -> Answer {
+    let error = (!found.damage.is_empty()).then(|| {
+        Error::damage(found.damage.join("\n")).hint(
+            "run the pipeline again to recreate lost results. Ledger entries and seals cannot be recreated: \
+             restore those from a backup, a remote or a bundle",
+        )
+    });
+    let hashed = format!("hashed {}\n", contents(found.objects, found.receipts, found.seals));
+    error.iter().fold(Answer::new(hashed, found), Answer::failing)
 }

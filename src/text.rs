@@ -3,11 +3,12 @@
 use crate::arguments::Notation;
 use crate::daily;
 use crate::escape::one_line;
+use pipe_chart::counted;
 use pipe_engine::{
     Change, Check, Comparison, Drawing, GateReport, Grade, History, RunReport, SealReport, Shown,
 };
 use pipe_engine::{Rehearsal, Standing, Status, TaskStatus, Verified};
-use pipe_store::{Packages, Receipt, ReceiptId};
+use pipe_store::{Packages, Receipt, ReceiptId, Tally};
 use serde::Serialize;
 use serde_json::json;
 use std::collections::HashSet;
@@ -295,13 +296,14 @@ pub fn drawing(drawing: &Drawing, notation: Notation) -> String {
     }
 }
 
+/// As in "3 files (2.0 KiB), 2 receipts and 1 seal".
+pub fn contents(objects: Tally, receipts: usize, seals: usize) -> String {
+    let (files, size) = (counted(objects.files as usize, "file"), bytesize::ByteSize(objects.bytes));
+    format!("{files} ({size}), {} and {}", counted(receipts, "receipt"), counted(seals, "seal"))
+}
+
 pub fn moved(verb: &str, moved: &pipe_engine::Moved) -> String {
-    let (files, size) = (moved.objects.files, bytesize::ByteSize(moved.objects.bytes));
-    let mut text = format!(
-        "{verb} {files} files ({size}), {} receipts and {} seals\n",
-        moved.receipts,
-        moved.seals.len()
-    );
+    let mut text = format!("{verb} {}\n", contents(moved.objects, moved.receipts, moved.seals.len()));
     for conflict in &moved.conflicts {
         let task = one_line(&conflict.task);
         text += &format!("the receipts of {task} ({}) give different outputs\n", conflict.key.short());

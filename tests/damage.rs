@@ -42,6 +42,20 @@ fn in_a_store() {
 }
 
 #[test]
+fn a_lost_ledger_entry_is_restored_as_the_message_says() {
+    let project = signed();
+    project.edit("p.toml", "'echo", "': changed; echo");
+    project.sh("pipe freeze p.toml; pipe run p.toml; pipe push --remote $OUTSIDE/remote").ok();
+
+    project.sh("rm .pipe/ledger/00000002; pipe fsck").exits(5).says("restore those");
+    project.sh("pipe pull --remote $OUTSIDE/remote; pipe fsck").ok().says("2 seals");
+
+    project.sh("pipe freeze p.toml --set least=0; rm .pipe/ledger/00000001").ok();
+    project.pipe("run p.toml").exits(5).says("into a new store");
+    project.sh("export PIPE_STORE=$OUTSIDE/new; pipe pull --remote $OUTSIDE/remote; pipe check p.toml").ok();
+}
+
+#[test]
 fn in_a_bundle() {
     let project = signed();
     project.pipe("export --logs -o good.tar").ok();

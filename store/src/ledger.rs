@@ -13,6 +13,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+const RESTORE: &str = "no run can recreate a ledger entry, so restore it from a backup, \
+     or `pipe pull` into a new store from a remote that has it";
+
 /// One entry.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Line {
@@ -164,6 +167,13 @@ impl Store {
 
     /// A damaged entry stays where it is, since one that was set aside would count no more.
     pub fn ledger(&self) -> Result<Ledger> {
+        self.read_ledger().map_err(|error| match error {
+            Error::Damaged { path, detail } => Error::damaged(path, format!("{detail}; {RESTORE}")),
+            other => other,
+        })
+    }
+
+    fn read_ledger(&self) -> Result<Ledger> {
         let read = |path: &Path| match self.read_file(path)? {
             Some(bytes) => Line::from_bytes(&bytes, path),
             None => Err(Error::damaged(path, "this ledger entry is missing")),

@@ -30,7 +30,8 @@ pub(crate) fn check_is_whole(store: &Store) -> Result<()> {
         if let Some(entry) = store.receipt(key, id)?.ledger.filter(|entry| ledger.get(*entry).is_none()) {
             return Err(Error::damage(format!(
                 "the ledger entry {entry} is missing, though the receipt {id} names it"
-            )));
+            ))
+            .hint("restore the store's `ledger` folder from a backup, or `pipe pull` from a remote that has the entry"));
         }
     }
     Ok(())
