@@ -211,8 +211,9 @@ impl Writer<'_> {
         }
         self.left.extend(code.environments.iter().map(|folder| {
             format!(
-                "the Python environment {folder}, which `{name}` runs from: a change to its packages reruns nothing; declare its lock file \
-                 as an `[environment]`, and have the command call plain `python`"
+                "the Python environment {folder}, which `{name}` runs from: a change to its packages \
+                 reruns nothing; declare its lock file as an `[environment]`, and have the command \
+                 call plain `python`"
             )
         }));
         if ["dvc", "dvclive"].iter().any(|package| code.packages.contains(*package))

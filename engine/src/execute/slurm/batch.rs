@@ -1,8 +1,8 @@
 //! A batch: the folder, under `slurm/` in the store, of the jobs that one call of `sbatch` submits.
 //!
-//! The driver writes `setting`, `origin`, `request`, each job as `N.job`, and last `keys`, all before it submits. So a driver
-//! that starts later finds every job that could be queued. `sent` says that Slurm has accepted them. A job writes
-//! `reports/N.began`, and as its last act `reports/N`, so one listing of that folder shows what has happened.
+//! The driver writes `setting`, `origin`, `request`, each job as `N.job`, and last `keys`, all before it submits. So a
+//! driver that starts later finds every job that could be queued. `sent` says that Slurm has accepted them. A job
+//! writes `reports/N.began`, and as its last act `reports/N`, so one listing of that folder shows what has happened.
 
 use super::commands;
 use crate::bind::Bound;

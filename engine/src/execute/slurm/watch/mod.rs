@@ -1,8 +1,10 @@
 //! Following the submitted jobs, through their reports in the store and, seldom, through `squeue`.
 
+mod cancel;
+
 use super::Ticket;
 use super::batch::Batch;
-use super::commands::{self, Cancel};
+use super::commands;
 use super::inherit::Inherited;
 use super::listing::{Listed, Listing};
 use super::pace::Pace;
@@ -11,7 +13,7 @@ use super::tracked::{Seen, Tracked, Verdict};
 use crate::execute::Host;
 use crate::execute::isolation::Isolation;
 use crate::plan::TaskId;
-use crate::platform::{NO_ISOLATION, interrupt};
+use crate::platform::NO_ISOLATION;
 use crate::{Error, Result};
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
@@ -188,27 +190,6 @@ impl Watch {
         self.cancel_outdated();
     }
 
-    /// Cancels those that the last listing showed waiting. With `--state`, scancel would take their whole array.
-    fn cancel_outdated(&mut self) {
-        for watched in self.batches.iter().filter(|watched| watched.is_in_charge) {
-            let waiting = |job: &&Tracked| job.is_outdated && job.listed().is_some_and(Listed::is_pending);
-            let ids = watched.jobs.iter().filter(waiting).filter_map(|job| job.id.clone()).collect_vec();
-            if !ids.is_empty() && is_one_cluster(watched.clusters.as_deref()) {
-                self.has_cancelled = true;
-                if let Err(error) = commands::cancel(watched.clusters.as_deref(), Cancel::Ids(&ids), false) {
-                    tracing::warn!("{error}");
-                }
-            }
-        }
-    }
-
-    /// Takes charge of the batches whose runs have ended since they were taken up.
-    pub fn take_charge(&mut self, host: &Host) {
-        for watched in self.batches.iter_mut().filter(|watched| !watched.is_in_charge) {
-            watched.is_in_charge = watched.batch.take_charge(&host.store).unwrap_or(false);
-        }
-    }
-
     fn note(&mut self, clusters: &Option<String>, listing: &Listing) {
         for watched in self.batches.iter_mut().filter(|watched| watched.clusters == *clusters) {
             let name = watched.batch.name();
@@ -295,67 +276,4 @@ impl Watch {
             }
         }
     }
-
-    /// Cancels the jobs that have not started. A listing then shows which those were. Gives up at once the jobs that
-    /// another run is in charge of.
-    pub fn withdraw(&mut self) -> Vec<Ticket> {
-        let others = self.batches.extract_if(.., |watched| !watched.is_in_charge);
-        let tickets = others.flat_map(|watched| watched.jobs).map(|job| job.ticket).collect();
-        self.cancel_pending(|job| job.report.is_none());
-        tickets
-    }
-
-    fn cancel_pending(&mut self, is_unwanted: impl Fn(&Tracked) -> bool) {
-        self.has_cancelled |= self.batches.iter().flat_map(|watched| &watched.jobs).any(&is_unwanted);
-        if let Err(error) = self.cancel(is_unwanted, true) {
-            tracing::warn!("{error}");
-        }
-    }
-
-    /// Cancels every job, and gives them up. A terminal that was lost is no request to cancel.
-    pub fn abandon(&mut self) -> Vec<Ticket> {
-        let cancelled = match interrupt::is_hangup() && !self.batches.is_empty() {
-            true => Err(Error::failure("the terminal has closed")),
-            false => self.cancel(|job| job.report.is_none(), false),
-        };
-        match cancelled {
-            Ok(()) => self.batches.iter().filter(|watched| watched.is_own).for_each(|own| own.batch.remove()),
-            Err(error) => {
-                tracing::warn!("{error}; the jobs keep running, and the same `pipe run` reattaches to them")
-            }
-        }
-        self.batches.drain(..).flat_map(|watched| watched.jobs).map(|job| job.ticket).collect()
-    }
-
-    /// A failure on one cluster does not spare the jobs on another.
-    fn cancel(&self, is_unwanted: impl Fn(&Tracked) -> bool, only_pending: bool) -> Result<()> {
-        let mut ids = HashMap::<Option<&str>, Vec<String>>::default();
-        let mut result = Ok(());
-        for watched in self.batches.iter().filter(|watched| watched.is_in_charge) {
-            let clusters = watched.clusters.as_deref();
-            let unwanted = watched.jobs.iter().filter(|job| is_unwanted(job));
-            match unwanted
-                .map(|job| job.id.clone().filter(|_| is_one_cluster(clusters)))
-                .collect::<Option<Vec<_>>>()
-            {
-                Some(known) => ids.entry(clusters).or_default().extend(known),
-                None => {
-                    result = result.and(commands::cancel(
-                        clusters,
-                        Cancel::Batch(watched.batch.name()),
-                        only_pending,
-                    ))
-                }
-            }
-        }
-        for (clusters, ids) in ids {
-            result = result.and(commands::cancel(clusters, Cancel::Ids(&ids), only_pending));
-        }
-        result
-    }
-}
-
-/// Only then does an id name one job.
-fn is_one_cluster(clusters: Option<&str>) -> bool {
-    !clusters.is_some_and(|names| names == "all" || names.contains(','))
 }
