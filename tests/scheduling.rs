@@ -120,3 +120,13 @@ fn a_probe_that_starts_to_fail_or_settles_on_a_new_output_stops_its_task() {
         assert_eq!(done.tasks("failed"), ["s"]);
     }
 }
+
+#[test]
+fn a_retry_does_not_start_under_a_probe_that_has_changed() {
+    let project = Project::new(
+        "[stage.s]\nretries = 1\nprobes = ['cat $OUTSIDE/tool']\n\
+         run = 'grep v2 $OUTSIDE/tool || { echo v2 > $OUTSIDE/tool; sleep 2.5; false; }'",
+    );
+    project.write("../outside/tool", "v1").pipe("run p.toml").exits(1).says("since the run began");
+    assert_eq!(project.ran(""), ["s"]);
+}

@@ -69,9 +69,7 @@ pub(crate) fn perform(host: &Host, job: &Job, lease: &Lease) -> Result<Performed
     store.fetch(job.stored_inputs())?;
     // Here, so that a build is neither retried nor timed as the task is.
     host.built(job)?;
-    if let Some(drifts) = host.drifts.as_ref().filter(|_| !host.replay) {
-        drifts.check(host, job)?;
-    }
+    check_probes(host, job)?;
     if let Some(from) = job.resume_from
         && let Some(aside) = store.resume_from(job.key, from)?
     {
@@ -112,6 +110,10 @@ pub(crate) fn perform(host: &Host, job: &Job, lease: &Lease) -> Result<Performed
     Ok(Performed { outcome, ran: true })
 }
 
+fn check_probes(host: &Host, job: &Job) -> Result<()> {
+    host.drifts.iter().filter(|_| !host.replay).try_for_each(|drifts| drifts.check(host, job))
+}
+
 fn attempt_with_retries(host: &Host, job: &Job, lease: &Lease) -> Result<Finished> {
     let task = &job.task;
     for retry in 1..=task.retries {
@@ -120,6 +122,7 @@ fn attempt_with_retries(host: &Host, job: &Job, lease: &Lease) -> Result<Finishe
                 let message = error.to_string();
                 let why = message.lines().next().unwrap_or_default();
                 tracing::warn!("{} failed ({why}); retry {retry} of {}", task.name, task.retries);
+                check_probes(host, job)?;
             }
             other => return other,
         }
