@@ -131,3 +131,58 @@ fn what_a_stage_could_miss_without_failing_is_listed() {
     assert_eq!(["raw/*.csv", "config.json", "eval/m.json", "eval/loss.csv"].map(names), [true; 4]);
     assert_eq!(["none/*.csv", "absent.json", "kept.txt", "o", "Loss"].map(names), [false; 5]);
 }
+
+#[test]
+fn a_variable_is_declared_however_it_is_read_or_else_the_stage_is_listed() {
+    let converted = |name: &str, script: &str| {
+        of_files(&[
+            ("dvc.yaml", &format!("stages: {{s: {{cmd: bash {name} > o, outs: [o]}}}}")),
+            (name, script),
+        ])
+    };
+    let (project, said) = converted("s.sh", "echo $((A+1)); [[ -v B ]] && printenv C; echo $TZ");
+    project.sh("A=4 B= C=c TZ=Asia/Tokyo pipe run pipeline.toml").ok();
+    assert_eq!(project.read("outputs/pipeline/s/o"), "5\nc\nUTC\n");
+    said.says("your own `TZ` for `s`");
+
+    let (project, said) = converted("s.py", "from os import environ\nif 'A' in os.environ: environ.pop('B')");
+    assert_eq!(sorted(&stage(&project, "s")["pass_env"]), ["A", "B"]);
+    assert!(!said.out.contains("indirectly"));
+    for script in ["os.environ.copy().get('A')", "from os import environ as E", "os.path.expandvars('$A')"] {
+        converted("s.py", script).1.says("reads indirectly");
+    }
+}
+
+#[test]
+fn paths_that_are_joined_and_makefiles_are_found() {
+    let (project, said) = of_files(&[
+        ("dvc.yaml", "stages: {s: {cmd: make -s o, outs: [o]}}"),
+        ("Makefile", "o:\n\tpython s.py > $@"),
+        (
+            "s.py",
+            "join('conf', 'a.yaml'), Path(\"conf\") / \"b.yaml\"\nsys.path.append(join(here, 'src', 'lib'))",
+        ),
+        ("conf/a.yaml", ""),
+        ("conf/b.yaml", ""),
+        ("src/lib/fast.py", ""),
+    ]);
+    assert_eq!(sorted(&stage(&project, "s")["files"]), ["Makefile", "conf/a.yaml", "conf/b.yaml", "s.py"]);
+    said.says("src/lib, which");
+}
+
+#[test]
+fn a_parameter_that_names_a_file_cannot_change_unless_the_stage_has_the_whole_folder() {
+    let stages = "stages: {s: {deps: [all], outs: [o], \
+                  cmd: 'echo ${whole} conf/${part}.txt all/${free}.txt ${word} ${table} > o'}}";
+    let params = "{whole: conf/a.txt, part: b, free: a, word: a, table: {config: conf/c1.txt, rate: 1}}";
+    let files = ["conf/a.txt", "conf/b.txt", "conf/c1.txt", "all/a.txt"].map(|path| (path, ""));
+    let (project, said) = of_files(&[&files[..], &[("dvc.yaml", stages), ("params.yaml", params)]].concat());
+    said.says("shell code: whole, part, table.config;");
+    assert_eq!(
+        output(&project, "--set free=x --set word=y --set table.rate=2", "s/o"),
+        "conf/a.txt conf/b.txt all/x.txt y --config conf/c1.txt --rate 2\n"
+    );
+    for name in ["whole", "part", "table.config"] {
+        project.pipe(&format!("run pipeline.toml --set {name}=x")).exits(2).says("convert again");
+    }
+}

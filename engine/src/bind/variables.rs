@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 pub(crate) const SHORTEST_SECRET: usize = 4;
 
 /// What says where programs, drivers, proxies and certificates are. Proxies count in either case.
-const INHERITED: &[&str] = &[
+pub(crate) const INHERITED: &[&str] = &[
     "PATH",
     "HOME",
     "USER",

@@ -10,6 +10,7 @@ use std::path::Path;
 
 const SCRIPTS: [&str; 12] = ["py", "sh", "bash", "r", "rmd", "qmd", "jl", "js", "pl", "rb", "ipynb", "m"];
 const SETTINGS: [&str; 6] = ["yaml", "yml", "toml", "ini", "cfg", "gin"];
+const MAKEFILES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
 /// A larger file is data.
 const LARGEST: u64 = 4 << 20;
 /// A folder with more entries holds data.
@@ -54,9 +55,7 @@ struct Scanner<'a> {
 
 impl Code {
     pub fn of(root: &Path, stage: &Stage, lines: &[String], is_output: &dyn Fn(&str) -> bool) -> Self {
-        let (folders, search) =
-            (IndexSet::from([stage.folder.clone()]), SearchPath::new(root, &stage.folder));
-        let mut scanner = Scanner { root, is_output, folders, search, code: Self::default() };
+        let mut scanner = Scanner::new(root, stage, is_output);
         lines.iter().for_each(|line| scanner.shell(line, true));
         for dep in stage.deps.iter().filter(|dep| !is_external(dep) && !is_output(dep)) {
             let entries = walkdir::WalkDir::new(root.join(dep)).sort_by_file_name().into_iter();
@@ -79,13 +78,37 @@ impl Code {
         }
         Self { python_path: scanner.search.needed, ..scanner.code }
     }
+
+    /// The paths that one line of a command names itself.
+    pub fn paths_in(
+        root: &Path,
+        stage: &Stage,
+        line: &str,
+        is_output: &dyn Fn(&str) -> bool,
+    ) -> IndexSet<String> {
+        let mut scanner = Scanner::new(root, stage, is_output);
+        scanner.shell(line, true);
+        scanner.code.files.into_iter().chain(scanner.code.other_paths).collect()
+    }
 }
 
 fn is_settings(path: &str) -> bool {
     SETTINGS.contains(&extension(path).as_str()) && !matches!(file_name(path), "dvc.yaml" | "pipeline.toml")
 }
 
-impl Scanner<'_> {
+/// A line of code in which `join("conf", "a.yaml")` and `Path("conf") / "a.yaml"` have "conf/a.yaml".
+fn with_paths_joined(line: &str) -> String {
+    let line = line.replace('\'', "\"").replace(' ', "");
+    ["\",\"", "\"/\"", "\")/\""].iter().fold(line, |line, between| line.replace(between, "/"))
+}
+
+impl<'a> Scanner<'a> {
+    fn new(root: &'a Path, stage: &Stage, is_output: &'a dyn Fn(&str) -> bool) -> Self {
+        let (folders, search) =
+            (IndexSet::from([stage.folder.clone()]), SearchPath::new(root, &stage.folder));
+        Self { root, is_output, folders, search, code: Code::default() }
+    }
+
     fn add(&mut self, path: String) {
         // Alone, its `python` would run, and without its packages.
         if let Some(environment) = self.environment_around(&path) {
@@ -145,6 +168,9 @@ impl Scanner<'_> {
                 }
                 _ => parts.chain([read, option_value]).for_each(|part| self.named(part, is_command)),
             }
+            if word == "make" {
+                MAKEFILES.iter().for_each(|name| self.named(name, true));
+            }
             if let Some(folders) = word.strip_prefix("PYTHONPATH=") {
                 self.search.known.extend(folders.split(':').map(|folder| under(&self.folders[0], folder)));
             }
@@ -193,10 +219,11 @@ impl Scanner<'_> {
         let Some(bytes) = is_small.then(|| std::fs::read(full).ok()).flatten() else { return };
         let (text, extension) = (encoding_rs::UTF_8.decode(&bytes).0, extension(path));
         let interpreter = text.lines().next().filter(|line| line.starts_with("#!")).unwrap_or_default();
-        let is_script = SCRIPTS.contains(&extension.as_str()) || !interpreter.is_empty();
+        let is_makefile = MAKEFILES.contains(&file_name(path));
+        let is_script = SCRIPTS.contains(&extension.as_str()) || !interpreter.is_empty() || is_makefile;
         self.code.has_script |= is_script;
         let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
-        if matches!(extension.as_str(), "sh" | "bash") || interpreter.ends_with("sh") {
+        if matches!(extension.as_str(), "sh" | "bash") || interpreter.ends_with("sh") || is_makefile {
             return lines.for_each(|line| self.shell(line, false));
         } else if !is_script {
             return self.code.text.extend(is_settings(path).then_some([&text, "\n"]).into_iter().flatten());
@@ -207,7 +234,9 @@ impl Scanner<'_> {
         }
         for line in lines {
             self.code.text.extend([line, "\n"]);
-            for quoted in line.split(['"', '\'']).skip(1).filter(|quoted| !is_external(quoted)) {
+            let joined = with_paths_joined(line);
+            let texts = line.split(['"', '\'']).skip(1).chain(joined.split('"').skip(1));
+            for quoted in texts.filter(|quoted| !is_external(quoted)) {
                 // Other languages load their own code by its path.
                 if is_settings(quoted) || !is_python && self::extension(quoted) == extension {
                     let folders = self.folders.iter().map(String::as_str).chain([parent(path)]);

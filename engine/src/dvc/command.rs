@@ -1,7 +1,7 @@
 //! A stage's `cmd` as a script. As under DVC, each line runs alone, and the first that fails ends the stage.
 
 use super::Fallible;
-use super::context::{Context, Piece, Steps, items, spell};
+use super::context::{Context, Piece, Steps, descend, items, leaves, spell};
 use super::parameters::Parameters;
 use super::stages::Stage;
 use super::text::{literal, string};
@@ -20,6 +20,16 @@ pub struct Command {
     pub script: Vec<String>,
     /// What DVC runs.
     pub lines: Vec<String>,
+    pub settings: Vec<Setting>,
+}
+
+/// A parameter that the script follows.
+pub struct Setting {
+    pub parameter: Steps,
+    /// Its line's index in [`Command::lines`].
+    pub line: usize,
+    /// That line with another value in its place.
+    pub changed: String,
 }
 
 /// A stretch of a line, as DVC writes it.
@@ -56,11 +66,12 @@ impl Translator<'_> {
             // An item of a list is one command, however many lines it has.
             lines.extend(if let Value::List(_) = stage.command { vec![parts] } else { split_lines(parts) });
         }
-        let mut command = Command { script: Vec::new(), lines: Vec::new() };
+        let mut command = Command { script: Vec::new(), lines: Vec::new(), settings: Vec::new() };
         for mut parts in lines {
             let plain: String = parts.iter().map(|part| part.text.as_str()).collect();
             if !plain.trim().is_empty() {
                 command.script.push(self.line(&mut parts, &plain));
+                command.settings.extend(self.settings(&parts, command.lines.len()));
                 command.lines.push(plain);
             }
             for part in parts {
@@ -69,6 +80,28 @@ impl Translator<'_> {
             }
         }
         if command.lines.is_empty() { Err("its `cmd` is empty".to_owned()) } else { Ok(command) }
+    }
+
+    fn settings(&self, parts: &[Part], line: usize) -> Vec<Setting> {
+        const OTHER: &str = "another_value";
+        let text_of = |parts: &[Part]| parts.iter().map(|part| part.text.as_str()).join("");
+        let mut settings = Vec::new();
+        for (index, part) in parts.iter().enumerate().filter(|(_, part)| part.placeholder.is_some()) {
+            let (before, after) = (text_of(&parts[..index]), text_of(&parts[index + 1..]));
+            for whole in &part.parameters {
+                let Some(value) = descend(&self.parameters.all, whole) else { continue };
+                for (parameter, leaf) in leaves(whole.clone(), value) {
+                    let text = if parameter == *whole {
+                        OTHER.to_owned()
+                    } else {
+                        let word = shell_word(&spell(leaf).unwrap_or_default());
+                        format!("{} ", part.text).replace(&format!(" {word} "), &format!(" {OTHER} "))
+                    };
+                    settings.push(Setting { parameter, line, changed: format!("{before}{text}{after}") });
+                }
+            }
+        }
+        settings
     }
 
     fn parts(&self, text: &str, context: &Context) -> Fallible<Vec<Part>> {

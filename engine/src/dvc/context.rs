@@ -45,6 +45,18 @@ pub fn fields(value: Option<&Value>) -> impl Iterator<Item = (&String, &Value)> 
         .flatten()
 }
 
+/// Each value in `value` that is no table or list, with the steps to it after `at`.
+pub fn leaves(at: Steps, value: &Value) -> Vec<(Steps, &Value)> {
+    let below = |step: String, inner| leaves([at.clone(), vec![step]].concat(), inner);
+    match value {
+        Value::Table(table) => table.iter().flat_map(|(key, inner)| below(key.clone(), inner)).collect(),
+        Value::List(items) => {
+            items.iter().enumerate().flat_map(|(n, item)| below(n.to_string(), item)).collect()
+        }
+        leaf => vec![(at, leaf)],
+    }
+}
+
 /// Lays `value` over the `key` of `table`, leaf by leaf.
 pub fn merge(table: &mut Value, key: &str, value: &Value) {
     let Value::Table(table) = table else { return };

@@ -2,6 +2,7 @@
 
 use super::code::Code;
 use super::text::mentions;
+use crate::bind::variables::INHERITED;
 use indexmap::IndexSet;
 
 const GPU_PACKAGES: [&str; 16] = [
@@ -40,7 +41,10 @@ const SERVICES: [(&[&str], &str); 10] = [
 ];
 
 /// What comes before a variable's name where a program reads it.
-const READERS: [&str; 5] = ["environ[", "environ.get(", "environ.setdefault(", "getenv(", "ENV["];
+const READERS: [&str; 6] =
+    ["environ[", "environ.get(", "environ.pop(", "environ.setdefault(", "getenv(", "ENV["];
+/// The same in a shell.
+const SHELL_READERS: [&str; 4] = ["$", "[ -v ", "! -v ", "printenv "];
 
 /// What the shell or `pipe` sets.
 const PROVIDED: [&str; 18] = [
@@ -64,6 +68,9 @@ const PROVIDED: [&str; 18] = [
     "UID",
 ];
 
+/// What `pipe` gives the same value in every task, whatever `pass_env` says.
+pub const PINNED: [&str; 4] = ["LANG", "PYTHONHASHSEED", "SOURCE_DATE_EPOCH", "TZ"];
+
 pub fn uses_gpu(code: &Code) -> bool {
     GPU_PACKAGES.iter().any(|package| code.packages.contains(*package))
         || GPU_WORDS.iter().any(|word| mentions(&code.text, word))
@@ -84,17 +91,18 @@ pub fn variables(code: &Code) -> IndexSet<String> {
         names.extend(before.and_then(|before| name_at(before.rsplit(['"', '\'']).next()?)));
     }
     names.extend(code.text.split("oc.env:").skip(1).filter_map(name_at));
-    let in_shell =
-        code.shell_text.split('$').skip(1).filter_map(|after| name_at(after.trim_start_matches('{')));
+    let after_readers = SHELL_READERS.iter().flat_map(|reader| code.shell_text.split(reader).skip(1));
+    let sums = code.shell_text.split("((").skip(1).filter_map(|after| Some(after.split_once("))")?.0));
+    let in_sums = sums.flat_map(|sum| sum.split(|c: char| c.is_ascii_punctuation() && c != '_' || c == ' '));
+    let in_shell = after_readers.chain(in_sums).filter_map(|after| name_at(after.trim_start_matches('{')));
     // By custom, a script's own variables are in lower case.
     names.extend(in_shell.filter(|name| *name == name.to_uppercase()));
-    let inherited = crate::bind::variables::base();
     names.retain(|name| {
         name.starts_with(|c: char| c.is_ascii_alphabetic())
             && !PROVIDED.contains(&name.as_str())
             && !name.starts_with("BASH")
             && !name.starts_with("PIPE_")
-            && !inherited.contains_key(std::ffi::OsStr::new(name))
+            && !INHERITED.contains(&name.as_str())
     });
     names
 }
@@ -123,7 +131,12 @@ pub fn is_setting(name: &str) -> bool {
 /// Whether the code reads variables whose names it does not spell out there.
 pub fn reads_unnamed_variables(code: &Code) -> bool {
     let mut arguments = READERS.iter().flat_map(|reader| code.text.split(reader).skip(1));
+    // Any other use of `environ`, such as a copy or an alias, could read any variable.
+    let plain_uses =
+        READERS.iter().chain(&[" in os.environ:", " in os.environ\n", " in os.environ ", "import environ\n"]);
+    let rest = plain_uses.fold(code.text.clone(), |text, plain| text.replace(plain, " "));
     arguments.any(|after| !after.trim_start().starts_with(['"', '\'']))
+        || ["environ", "getenv as", "expandvars"].iter().any(|word| mentions(&rest, word))
 }
 
 /// Names and globs of the variables that its packages read.

@@ -1,7 +1,7 @@
 //! Writing the manifest, and the list of what differs from DVC.
 
 use super::code::Code;
-use super::command::{Command, Translator, shell_word};
+use super::command::{Command, Setting, Translator, shell_word};
 use super::context::{descend, fields};
 use super::dependencies::{Graph, Input};
 use super::parameters::{File, Parameters, USUAL_FILE};
@@ -15,10 +15,10 @@ use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 use std::path::Path;
 
-const MACHINE: &str = "the whole machine: a stage gets one CPU, and only the GPUs and variables that the manifest \
-                       names; add any others to its `resources` and `pass_env`";
-const RERUNS: &str = "rerunning for listed parameters only: a stage reruns when any value changes in the file that it \
-                      is given; to leave out keys that it never reads, list them in its `params_file`";
+const MACHINE: &str = "access to every CPU, GPU and environment variable: a stage gets one CPU, and only the GPUs and \
+                       variables that the manifest names; add any others to its `resources` and `pass_env`";
+const RERUNS: &str = "DVC's rule that only listed parameters rerun a stage: here any change to its parameter file \
+                      does; to leave out keys that it never reads, list them in its `params_file`";
 
 pub fn convert(selection: Selection) -> Fallible<Converted> {
     let (root, mut reader, mut stages) = (&selection.folder, Reader::new(&selection.folder), Vec::new());
@@ -92,6 +92,7 @@ impl Writer<'_> {
     fn stage(&mut self, index: usize, stage: &Stage, command: &Command) -> String {
         let (root, name) = (&self.selection.folder, self.graph.names[index].clone());
         let code = Code::of(root, stage, &command.lines, &|path| self.graph.maker(path).is_some());
+        self.fix_paths(stage, command);
         let mut deps = stage.reads().chain(&code.files).cloned().collect_vec();
         let usual = under(&stage.folder, USUAL_FILE);
         if mentions(&code.text, USUAL_FILE)
@@ -125,6 +126,21 @@ impl Writer<'_> {
             text += &format!("outputs.{} = {}\n", output.name, quoted(&literal(&output.path)));
         }
         text + &self.machine(&name, stage, &code)
+    }
+
+    /// Holds each parameter that names a path to its value. With another, the stage would not be given the file.
+    fn fix_paths(&mut self, stage: &Stage, command: &Command) {
+        let is_output = |path: &str| self.graph.maker(path).is_some();
+        let paths_in = |line: &str| Code::paths_in(&self.selection.folder, stage, line, &is_output);
+        let has_neighbours = |path: &String| {
+            stage.deps.iter().chain(&stage.outs).any(|folder| folder != path && lies_in(path, folder))
+        };
+        let named = command.lines.iter().map(|line| paths_in(line)).collect_vec();
+        for Setting { parameter, line, changed } in &command.settings {
+            if !named[*line].difference(&paths_in(changed)).all(has_neighbours) {
+                self.parameters.fix(parameter.clone());
+            }
+        }
     }
 
     fn script(&self, stage: &Stage, command: &Command, code: &Code) -> String {
@@ -252,6 +268,14 @@ impl Writer<'_> {
             text += &format!("env.PYTHONPATH = {}\n", quoted(&literal(&path)));
             variables.shift_remove("PYTHONPATH");
         }
+        let pinned = needs::PINNED.into_iter().filter(|pinned| variables.shift_remove(*pinned)).collect_vec();
+        if !pinned.is_empty() {
+            self.left.push(format!(
+                "your own {} for `{name}`, since pipe gives every task fixed values; to choose others, set them \
+                 in its `env`",
+                listed(pinned)
+            ));
+        }
         let (settings, logins): (Vec<_>, Vec<_>) = variables.iter().partition(|name| needs::is_setting(name));
         if !logins.is_empty() {
             self.left.push(format!(
@@ -262,7 +286,7 @@ impl Writer<'_> {
         }
         if needs::reads_unnamed_variables(code) {
             self.left.push(format!(
-                "the variables that `{name}` reads by computed names; list them in its `pass_env`, and add \
+                "the variables that `{name}` reads indirectly, or by computed names; list them in its `pass_env`, and add \
                  `printenv NAME` to its `probes` for each setting"
             ));
         }

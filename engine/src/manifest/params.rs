@@ -151,7 +151,7 @@ pub(super) fn replace(params: &mut Table, sealed: &Value) -> Result<(), Manifest
 pub(super) fn check_assertion(item: &Item, params: &Value) -> Result<(), ManifestError> {
     let (text, scope) = (item.raw()?, Scope::new(vec![("params", params.clone())]));
     let inside = |error| ManifestError::inside(item.span, text, error);
-    let help = "the manifest was written for other values; change it to fit them, or undo the change";
+    let help = "the manifest was written for other values; edit it, convert again if it came from DVC, or undo the change";
     match Expr::parse(text).map_err(inside)?.eval(text, &scope).map_err(|error| inside(error).hint(help))? {
         Value::Bool(true) => Ok(()),
         Value::Bool(false) => Err(item.error(format!("the parameters do not meet `{text}`")).hint(help)),
