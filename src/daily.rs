@@ -104,8 +104,8 @@ pub fn collected(collected: Collected, dry_run: bool) -> Answer {
 pub fn inspected(found: Inspection) -> Answer {
     let error = (!found.damage.is_empty()).then(|| {
         Error::damage(found.damage.join("\n")).hint(
-            "run the pipeline again to recreate lost results. Ledger entries and seals cannot be recreated: \
-             restore those from a backup, a remote or a bundle",
+            "run the pipeline again to recreate lost results. Ledger entries, seals, and sealed outputs that \
+             differ at each run cannot be recreated: restore those from a backup or a remote",
         )
     });
     let hashed = format!("hashed {}\n", contents(found.objects, found.receipts, found.seals));

@@ -38,7 +38,60 @@ fn in_a_store() {
         corrupt(&path);
     }
     project.pipe("verify").ok();
-    project.sh("rm .pipe/ledger/*; pipe verify --no-replay").exits(5);
+    project.sh("rm -r .pipe/ledger .pipe/ledger-copy").ok();
+    for command in ["verify --no-replay", "check p.toml", "run p.toml"] {
+        project.pipe(command).exits(5);
+    }
+}
+
+#[test]
+fn a_retraction_outlasts_the_loss_of_its_ledger_file() {
+    for lost in ["ledger/00000002", "ledger/00000001", "ledger", "ledger-copy"] {
+        let project = signed();
+        let seal = project.seal("")["id"].take();
+        project.sh(&format!("pipe retract {seal} --reason leaked; rm -r .pipe/{lost}; pipe fsck")).ok();
+        project.pipe("check p.toml").exits(3).says("leaked");
+        project.sh("pipe freeze p.toml --set least=0; pipe fsck").ok();
+        project.pipe("run p.toml").exits(3).says("leaked");
+    }
+}
+
+#[test]
+fn a_freeze_outlasts_the_loss_of_its_ledger_file() {
+    let project = Project::sealed();
+    project.sh("pipe freeze p.toml; rm -r .pipe/ledger").ok();
+    assert_eq!(project.seal("")["registration"], "preregistered");
+}
+
+#[test]
+fn a_result_that_was_lost_and_came_out_otherwise_is_disclosed() {
+    let manifest = "stage.t = { run = 'cp $OUTSIDE/luck m.json', outputs.m = 'm.json' }\n\
+                    stage.s = { uses = 'seal', inputs.m = 't.m', gates.g.check = 'm.n > 1' }";
+    let lose_link = |project: &Project| drop(project.sh("rm -r .pipe/results").ok());
+    let lose_output = |project: &Project| std::fs::remove_file(project.object(r#"{"n": 1}"#)).unwrap();
+    for lose in [lose_link, lose_output] {
+        let project = Project::new(manifest);
+        project.write("../outside/luck", r#"{"n": 1}"#).sh("pipe freeze p.toml; pipe run p.toml").exits(3);
+        lose(&project);
+        let again = project.pipe("run p.toml --json").exits(3).json();
+        assert!(again["seals"][0]["disclosures"]["varied_outputs"].is_null());
+
+        lose(&project);
+        let seal = project.write("../outside/luck", r#"{"n": 2}"#).seal("");
+        assert_eq!(seal["disclosures"]["varied_outputs"], serde_json::json!(["t"]));
+        project.sh("pipe export -o b.tar; pipe verify b.tar --trust").ok().says("t has run more than once");
+    }
+}
+
+#[test]
+fn pull_repairs_a_damaged_seal_and_signature() {
+    let project = signed();
+    project.pipe("push --remote $OUTSIDE/remote").ok();
+    for folder in ["seals", "signatures"] {
+        corrupt(&files_under(&project.root.join(".pipe").join(folder))[0]);
+        project.pipe("fsck").exits(5);
+        project.sh("pipe pull --remote $OUTSIDE/remote; pipe fsck").ok();
+    }
 }
 
 #[test]
@@ -47,10 +100,10 @@ fn a_lost_ledger_entry_is_restored_as_the_message_says() {
     project.edit("p.toml", "'echo", "': changed; echo");
     project.sh("pipe freeze p.toml; pipe run p.toml; pipe push --remote $OUTSIDE/remote").ok();
 
-    project.sh("rm .pipe/ledger/00000002; pipe fsck").exits(5).says("restore those");
+    project.sh("rm .pipe/ledger*/00000002; pipe fsck").exits(5).says("restore those");
     project.sh("pipe pull --remote $OUTSIDE/remote; pipe fsck").ok().says("2 seals");
 
-    project.sh("pipe freeze p.toml --set least=0; rm .pipe/ledger/00000001").ok();
+    project.sh("pipe freeze p.toml --set least=0; rm .pipe/ledger*/00000001").ok();
     project.pipe("run p.toml").exits(5).says("into a new store");
     project.sh("export PIPE_STORE=$OUTSIDE/new; pipe pull --remote $OUTSIDE/remote; pipe check p.toml").ok();
 }

@@ -196,3 +196,11 @@ fn a_freeze_keeps_the_version_of_a_built_in_that_was_corrected_later() {
     let refused = project.sh("pipe freeze p.toml; pipe run p.toml --open-holdout").exits(4);
     assert!(!refused.says("spent").err.contains("wrong results"));
 }
+
+/// Its task failed the gate, lost its result and ran again. The seal was then retracted.
+#[test]
+fn a_disclosed_rerun_and_the_copies_of_ledger_entries_keep_their_meaning() {
+    let project = unpacked("rerun.tar.gz");
+    project.pipe("verify bundle.tar --no-replay").ok().says("draw has run more than once");
+    project.sh("rm -r .pipe/ledger; pipe check p.toml").exits(3).says("withdrawn");
+}

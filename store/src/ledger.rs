@@ -2,7 +2,8 @@
 //!
 //! An entry's file is one line of JSON, then that line's digest, so the last entry shows damage as
 //! the others do. `ledger/N` is this store's chain, and `link` is its compare-and-swap. `ledgers/`
-//! holds the entries of other stores' chains, each named by the hash of its file.
+//! holds the entries of other stores' chains, each named by the hash of its file. `ledger-copy/N` repeats
+//! `ledger/N`, since nothing else would show that the last entry was lost.
 
 use crate::records::encode;
 use crate::{AtPath, Digest, Error, Key, ReceiptId, Result, SealId, Store};
@@ -13,7 +14,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-const RESTORE: &str = "no run can recreate a ledger entry, so restore it from a backup, \
+const RESTORE: &str = "no run can recreate a ledger entry, so restore it from `ledger-copy` or a backup, \
      or `pipe pull` into a new store from a remote that has it";
 
 /// One entry.
@@ -165,6 +166,22 @@ impl Store {
         self.path(&["ledger", &format!("{number:08}")])
     }
 
+    fn copy_path(&self, number: usize) -> PathBuf {
+        self.path(&["ledger-copy", &format!("{number:08}")])
+    }
+
+    fn read_entry(&self, path: &Path) -> Result<Option<Line>> {
+        self.read_file(path)?.map(|bytes| Line::from_bytes(&bytes, path)).transpose()
+    }
+
+    fn own_entry(&self, number: usize) -> Result<Line> {
+        let path = self.entry_path(number);
+        match self.read_entry(&path)? {
+            Some(line) => Ok(line),
+            None => self.read_entry(&self.copy_path(number))?.ok_or_else(|| self.lost(&path)),
+        }
+    }
+
     /// A damaged entry stays where it is, since one that was set aside would count no more.
     pub fn ledger(&self) -> Result<Ledger> {
         self.read_ledger().map_err(|error| match error {
@@ -174,14 +191,11 @@ impl Store {
     }
 
     fn read_ledger(&self) -> Result<Ledger> {
-        let read = |path: &Path| match self.read_file(path)? {
-            Some(bytes) => Line::from_bytes(&bytes, path),
-            None => Err(Error::damaged(path, "this ledger entry is missing")),
-        };
         let mut ledger = Ledger::default();
-        let last = self.names(&["ledger"])?.iter().filter_map(|name| name.parse().ok()).max();
+        let names = [self.names(&["ledger"])?, self.names(&["ledger-copy"])?].concat();
+        let last = names.iter().filter_map(|name| name.parse().ok()).max();
         for number in 1..=last.unwrap_or(0) {
-            let line = read(&self.entry_path(number))?;
+            let line = self.own_entry(number)?;
             if line.previous != ledger.head() {
                 return Err(Error::damaged(
                     self.entry_path(number),
@@ -192,7 +206,8 @@ impl Store {
             ledger.own = number;
         }
         for name in self.names(&["ledgers"])? {
-            let line = read(&self.path(&["ledgers", &name]))?;
+            let path = self.path(&["ledgers", &name]);
+            let line = self.read_entry(&path)?.ok_or_else(|| self.lost(&path))?;
             ledger.insert(line.id(), line);
         }
         for line in self.link.iter().flat_map(|link| &link.lines) {
@@ -226,6 +241,7 @@ impl Store {
             let time = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
             let line = Line { previous: ledger.head(), time, pipeline: pipeline.to_owned(), act };
             if self.publish(&self.entry_path(ledger.own + 1), &line.to_bytes(), false)? {
+                self.publish(&self.copy_path(ledger.own + 1), &line.to_bytes(), true)?;
                 return Ok(self.ledger()?);
             }
         }

@@ -215,7 +215,7 @@ impl Store {
             Some(_) => Err(self.set_aside(&path, "its contents do not match its hash")),
             None => {
                 let fetched = self.link.as_ref().map_or(Ok(None), |link| link.receipt(key, id))?;
-                fetched.ok_or_else(|| Error::damaged(path, "this receipt is missing"))
+                fetched.ok_or_else(|| self.lost(&path))
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::{AtPath, Digest, Error, Node, Result, SealId, Store};
 use serde::Serialize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// One line of JSON.
 pub(crate) fn encode(record: &impl Serialize) -> Vec<u8> {
@@ -11,7 +11,22 @@ pub(crate) fn encode(record: &impl Serialize) -> Vec<u8> {
     bytes
 }
 
+fn is_named_for(name: &str, bytes: &[u8]) -> bool {
+    name.ends_with(&*Digest::of(bytes).hex())
+}
+
 impl Store {
+    /// The error for a record that should be at `path`.
+    pub(crate) fn lost(&self, path: &Path) -> Error {
+        let inside = path.strip_prefix(&self.root).unwrap_or(path);
+        Error::damaged(&self.root, format!("{} is missing", inside.display()))
+    }
+
+    /// Whether `folder/name` is here, and matches the hash in its name.
+    pub(crate) fn has_sound_record(&self, folder: &str, name: &str) -> Result<bool> {
+        Ok(self.read_file(&self.path(&[folder, name]))?.is_some_and(|bytes| is_named_for(name, &bytes)))
+    }
+
     /// Writes `folder/PREFIXHASH`, after all that is pending.
     pub(crate) fn put_record(&self, folder: &str, prefix: &str, bytes: &[u8]) -> Result<()> {
         let path = self.path(&[folder, &format!("{prefix}{}", Digest::of(bytes).hex())]);
@@ -28,8 +43,8 @@ impl Store {
             (None, Some(link)) => link.record(folder, name)?,
             (here, _) => here,
         };
-        let bytes = bytes.ok_or_else(|| Error::damaged(&path, "it is missing"))?;
-        if !name.ends_with(&*Digest::of(&bytes).hex()) {
+        let bytes = bytes.ok_or_else(|| self.lost(&path))?;
+        if !is_named_for(name, &bytes) {
             return Err(Error::damaged(path, "its contents do not match its hash"));
         }
         Ok(bytes)

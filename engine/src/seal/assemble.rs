@@ -10,7 +10,7 @@ use super::{Archive, Seal, SealReport};
 use crate::bind::{Binder, Bound, Job};
 use crate::judge::{Decision, GateReport, is_digest, judge};
 use crate::ledger::seen::{Before, leaves};
-use crate::ledger::{Context, LedgerIndex, OldDefinition};
+use crate::ledger::{Context, LedgerIndex, OldDefinition, check_is_whole};
 use crate::paths::relative;
 use crate::plan::{Layout, Origin, Plan, Resolver, Source, SourceId, TaskId, Vertex};
 use crate::{Error, Result, TaskStatus, stored};
@@ -156,6 +156,11 @@ impl Assembler {
             seen: Vec::new(),
         };
         let index = context.registrar.index.clone();
+        // With a ledger that was lost, a retraction could be too.
+        let head = store.receipt(own.key, own.outcome.receipt)?.ledger;
+        if head.is_some_and(|entry| index.ledger.get(entry).is_none()) {
+            check_is_whole(&store)?;
+        }
         let freeze = self.find_freeze(context, id, &record, &plan)?;
         let receipts = record.receipts.clone();
         let evidence = Evidence {
@@ -344,8 +349,10 @@ impl Assembler {
     }
 
     fn had_seen(&mut self, evidence: &Evidence, question: &Seen) -> Result<bool> {
-        let (Seen::Report { freeze, .. } | Seen::Values { freeze, .. } | Seen::OtherProbes { freeze, .. }) =
-            question;
+        let (Seen::Report { freeze, .. }
+        | Seen::Values { freeze, .. }
+        | Seen::OtherProbes { freeze, .. }
+        | Seen::OtherOutputs { freeze, .. }) = question;
         let before = match self.before.entry(*freeze) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(place) => place.insert(Before::freeze(&self.store, evidence.view.index, *freeze)?),
@@ -355,6 +362,9 @@ impl Assembler {
             Seen::Values { gate, input, .. } => (gate, input),
             Seen::OtherProbes { key, receipt, .. } => {
                 return Ok(before.has_other_probes(&self.store.receipt(*key, *receipt)?));
+            }
+            Seen::OtherOutputs { key, receipt, .. } => {
+                return before.has_other_outputs(&self.store, *key, *receipt);
             }
         };
         let values = |gates: &[GateReport]| -> Vec<serde_json::Value> {

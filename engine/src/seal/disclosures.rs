@@ -46,6 +46,9 @@ pub struct Disclosures {
     /// The tasks that have also run since the freeze with other output from their probes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub varied_probes: Vec<String>,
+    /// The tasks that have also run with the same key, and gave other outputs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub varied_outputs: Vec<String>,
     /// The folders that its tasks could read and write, though no key covers them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unkeyed: Vec<String>,
@@ -142,6 +145,9 @@ impl Disclosures {
         lines.extend(self.dropped_seals.iter().map(|name| format!("the frozen seal `{name}` was dropped")));
         for task in &self.varied_probes {
             lines.push(format!("{task} has also run since the freeze with other output from its probes"));
+        }
+        for task in &self.varied_outputs {
+            lines.push(format!("{task} has run more than once on the same inputs, with different outputs"));
         }
         lines.extend(
             self.freezes.iter().map(|other| format!("an earlier definition was frozen: {}", other.short())),

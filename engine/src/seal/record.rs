@@ -59,6 +59,8 @@ pub(crate) enum Seen {
     Values { freeze: Digest, gate: String, input: String },
     /// A result since the freeze whose key is a task's but for the output of its probes.
     OtherProbes { freeze: Digest, key: Key, receipt: ReceiptId },
+    /// Another result of a task's key, which has other outputs and was not retracted.
+    OtherOutputs { freeze: Digest, key: Key, receipt: ReceiptId },
 }
 
 #[derive(Serialize, Deserialize)]

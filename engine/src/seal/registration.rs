@@ -98,12 +98,8 @@ impl Evidence<'_> {
                 Ok(answer)
             };
             self.disclose_gates(freeze, &seen_holdouts, &mut ask, disclosures)?;
-            // A probe is outside every claim, so it could choose among results that all count as the first.
-            for (sealed, &(key, receipt)) in self.plan.tasks.iter().zip(self.receipts) {
-                let could_vary = freeze.claim.is_some() && !sealed.probes.is_empty();
-                if could_vary && ask(&Seen::OtherProbes { freeze: freeze.entry, key, receipt })? {
-                    disclosures.varied_probes.push(sealed.task.name.clone());
-                }
+            if freeze.claim.is_some() {
+                self.disclose_reruns(freeze.entry, &mut ask, disclosures)?;
             }
             let is_early =
                 |gate: &GateReport| !gate.required || disclosures.preregistered.contains(&gate.name);
@@ -126,6 +122,20 @@ impl Evidence<'_> {
         };
         let root = root.ok_or_else(|| Error::damage("its plan names an input that it does not have"))?;
         follow(self.store, &self.plan.sources, root, &link.steps)
+    }
+
+    /// A probe is outside every claim, and a task whose result is lost runs again. Either could choose among
+    /// results that all count as the first.
+    fn disclose_reruns(&self, freeze: Digest, memory: Memory, disclosures: &mut Disclosures) -> Result<()> {
+        for (sealed, &(key, receipt)) in self.plan.tasks.iter().zip(self.receipts) {
+            if !sealed.probes.is_empty() && memory(&Seen::OtherProbes { freeze, key, receipt })? {
+                disclosures.varied_probes.push(sealed.task.name.clone());
+            }
+            if memory(&Seen::OtherOutputs { freeze, key, receipt })? {
+                disclosures.varied_outputs.push(sealed.task.name.clone());
+            }
+        }
+        Ok(())
     }
 
     /// The pipeline's earlier freezes, and the retractions that bear on the seal.

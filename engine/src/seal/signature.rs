@@ -29,7 +29,7 @@ impl Trust {
     pub(crate) fn accept(&self, seal: &Seal) -> Result<()> {
         let Some(path) = &self.signers else {
             let error = Error::refused(
-                "this bundle is not trusted, and replaying it would run its author's commands as you",
+                "this bundle is not trusted: its results could be made up, and a replay runs its author's commands as you",
             );
             let error = error.hint(
                 "pass `--signers FILE` with their key, or `--trust`; `verify --no-replay` runs nothing",

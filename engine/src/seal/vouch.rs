@@ -210,7 +210,9 @@ pub(super) fn check_format_1(seal: &Seal, notes: &mut Vec<String>) -> Result<()>
         holdout.uses <= openers.len()
             && (holdout.uses == 0 || seal.record.definition.is_some_and(|own| openers.contains(&own)))
     };
-    let Disclosures { post_hoc_findings, dropped_findings, dropped_seals, varied_probes, .. } = stated;
+    let Disclosures {
+        post_hoc_findings, dropped_findings, dropped_seals, varied_probes, varied_outputs, ..
+    } = stated;
     let is_tried = |task: &Task| task.may_fail || task.trial.is_some() || task.is_summary();
     let checks = [
         (seal.record.registration == registration, "its registration"),
@@ -227,7 +229,7 @@ pub(super) fn check_format_1(seal: &Seal, notes: &mut Vec<String>) -> Result<()>
         (stated.failures.is_empty() && stated.searches.is_empty(), "what was tried"),
         (!seal.plan.tasks.iter().any(|sealed| is_tried(&sealed.task)), "what was tried"),
         (
-            [post_hoc_findings, dropped_findings, dropped_seals, varied_probes]
+            [post_hoc_findings, dropped_findings, dropped_seals, varied_probes, varied_outputs]
                 .iter()
                 .all(|list| list.is_empty()),
             "its findings",

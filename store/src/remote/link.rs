@@ -99,7 +99,7 @@ impl Store {
     }
 
     /// Takes in the remote's receipts, as no key's result yet, then its seals and signatures. Gives the
-    /// receipts and the seals that are new here.
+    /// receipts and the seals that are new here, or were damaged.
     pub fn pull_records(&self) -> Result<(Receipts, Vec<SealId>)> {
         let Some(link) = &self.link else { return Ok(Default::default()) };
         let new: Vec<_> =
@@ -110,14 +110,15 @@ impl Store {
         link.remote.runtime.block_on(each(&new, 32, &take))?;
         self.mark_withheld(link.names("withheld").filter_map(|name| Digest::from_hex(name)))?;
         self.commit()?;
-        let seals = link
-            .names("seals")
-            .filter_map(|name| SealId::from_hex(name))
-            .filter(|&id| !self.seal_path(id).exists())
-            .collect();
+        let mut seals = Vec::new();
         for folder in ["holdouts", "seals", "signatures"] {
-            for name in link.names(folder).filter(|name| !self.path(&[folder, name]).exists()) {
-                self.publish(&self.path(&[folder, name]), &self.record_bytes(folder, name)?, true)?;
+            for name in link.names(folder) {
+                if !self.has_sound_record(folder, name)?
+                    && let Some(bytes) = link.record(folder, name)?
+                {
+                    self.publish(&self.path(&[folder, name]), &bytes, true)?;
+                    seals.extend(SealId::from_hex(name).filter(|_| folder == "seals"));
+                }
             }
         }
         link.remote.runtime.block_on(self.take_history(&link.remote))?;
