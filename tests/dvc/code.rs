@@ -186,3 +186,20 @@ fn a_parameter_that_names_a_file_cannot_change_unless_the_stage_has_the_whole_fo
         project.pipe(&format!("run pipeline.toml --set {name}=x")).exits(2).says("convert again");
     }
 }
+
+#[test]
+fn a_makefile_s_variables_and_the_files_beside_a_script_are_found() {
+    let (project, said) = of_files(&[
+        ("dvc.yaml", "stages: {s: {cmd: make -C mk, outs: [o]}, t: {cmd: make -f t.mk, outs: [p]}}"),
+        ("mk/Makefile", "RATE ?= 0.1\nall:\n\techo $(RATE) > ../o"),
+        ("t.mk", "p:\n\tpython src/t.py"),
+        ("src/t.py", "here / 'a.json', join(here, '..', 'conf', 'b.json'), Path('conf').joinpath('c.json')"),
+        ("src/a.json", ""),
+        ("conf/b.json", ""),
+        ("conf/c.json", ""),
+    ]);
+    assert_eq!(sorted(&stage(&project, "s")["files"]), ["mk/Makefile"]);
+    assert_eq!(sorted(&stage(&project, "s")["pass_env"]), ["RATE"]);
+    assert_eq!(sorted(&stage(&project, "t")["files"]), ["src/t.py", "t.mk"]);
+    said.says("src/a.json, which").says("conf/b.json, which").says("conf/c.json, which");
+}

@@ -99,7 +99,9 @@ fn is_settings(path: &str) -> bool {
 /// A line of code in which `join("conf", "a.yaml")` and `Path("conf") / "a.yaml"` have "conf/a.yaml".
 fn with_paths_joined(line: &str) -> String {
     let line = line.replace('\'', "\"").replace(' ', "");
-    ["\",\"", "\"/\"", "\")/\""].iter().fold(line, |line, between| line.replace(between, "/"))
+    ["\",\"", "\"/\"", "\")/\"", "\").joinpath(\""]
+        .iter()
+        .fold(line, |line, between| line.replace(between, "/"))
 }
 
 impl<'a> Scanner<'a> {
@@ -126,10 +128,11 @@ impl<'a> Scanner<'a> {
         Some(folders.find(is_environment)?.to_string_lossy().into_owned())
     }
 
-    /// Notes a path or pattern that the code holds, if the project has such a file.
-    fn mention(&mut self, word: &str) {
+    /// Notes a path or pattern that the code holds, if the project has such a file. A script may also look `beside` itself.
+    fn mention(&mut self, word: &str, beside: Option<&str>) {
         let is_path = word.contains(['.', '/']) && word.contains(char::is_alphanumeric) && !is_external(word);
-        for path in self.folders.iter().filter(|_| is_path).map(|folder| under(folder, word)) {
+        let folders = self.folders.iter().map(String::as_str).chain(beside);
+        for path in folders.filter(|_| is_path).map(|folder| under(folder, word)) {
             let exists = self.root.join(&path).exists() && !self.folders.contains(&path);
             if (exists || is_glob(&path) && self.has_match(&path))
                 && !(self.is_output)(&path)
@@ -153,6 +156,7 @@ impl<'a> Scanner<'a> {
         self.code.shell_text.extend([line, "\n"]);
         let words =
             shlex::split(line).unwrap_or_else(|| line.split_whitespace().map(str::to_owned).collect());
+        let has_word = |wanted: &str| words.iter().any(|word| word == wanted);
         let mut previous = "";
         for word in &words {
             let read = word.split('>').next().unwrap_or_default();
@@ -160,6 +164,7 @@ impl<'a> Scanner<'a> {
             let option_value = read.split_once('=').map_or(read, |(_, value)| value);
             match previous {
                 _ if previous.ends_with('>') || previous == "tee" => {}
+                "-C" if has_word("make") => drop(self.folders.insert(under(&self.folders[0], read))),
                 "cd" => drop(self.folders.insert(under(&self.folders[0], read.trim_end_matches(';')))),
                 "-m" => self.module(read.trim_end_matches(';')),
                 "-c" if read.contains("import ") => {
@@ -168,13 +173,13 @@ impl<'a> Scanner<'a> {
                 }
                 _ => parts.chain([read, option_value]).for_each(|part| self.named(part, is_command)),
             }
-            if word == "make" {
-                MAKEFILES.iter().for_each(|name| self.named(name, true));
-            }
             if let Some(folders) = word.strip_prefix("PYTHONPATH=") {
                 self.search.known.extend(folders.split(':').map(|folder| under(&self.folders[0], folder)));
             }
             previous = word;
+        }
+        if has_word("make") && !has_word("-f") {
+            MAKEFILES.iter().for_each(|name| self.named(name, true));
         }
     }
 
@@ -183,7 +188,7 @@ impl<'a> Scanner<'a> {
             return;
         }
         if !is_command || is_glob(word) {
-            self.mention(word);
+            self.mention(word, None);
         }
         for path in self.folders.iter().map(|folder| under(folder, word)).collect::<Vec<_>>() {
             let is_folder =
@@ -219,9 +224,13 @@ impl<'a> Scanner<'a> {
         let Some(bytes) = is_small.then(|| std::fs::read(full).ok()).flatten() else { return };
         let (text, extension) = (encoding_rs::UTF_8.decode(&bytes).0, extension(path));
         let interpreter = text.lines().next().filter(|line| line.starts_with("#!")).unwrap_or_default();
-        let is_makefile = MAKEFILES.contains(&file_name(path));
+        let is_makefile = MAKEFILES.contains(&file_name(path)) || extension == "mk";
         let is_script = SCRIPTS.contains(&extension.as_str()) || !interpreter.is_empty() || is_makefile;
         self.code.has_script |= is_script;
+        if is_makefile {
+            // make takes `$(NAME)` from the environment.
+            self.code.shell_text += &text.replace("$(", "$");
+        }
         let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
         if matches!(extension.as_str(), "sh" | "bash") || interpreter.ends_with("sh") || is_makefile {
             return lines.for_each(|line| self.shell(line, false));
@@ -243,7 +252,7 @@ impl<'a> Scanner<'a> {
                     let paths: Vec<String> = folders.map(|folder| under(folder, quoted)).collect();
                     paths.into_iter().for_each(|path| self.add(path));
                 } else {
-                    self.mention(quoted);
+                    self.mention(quoted, Some(parent(path)));
                 }
             }
         }

@@ -7,7 +7,7 @@ use crate::Result;
 use crate::judge::{Decision, is_digest};
 use crate::language::Value;
 use foldhash::{HashMap, HashSet};
-use pipe_store::{Digest, Key, Node, Part, Receipt, ReceiptId, Store};
+use pipe_store::{Digest, Key, Node, Part, Receipt, Store};
 
 pub(crate) fn is_decision(receipt: &Receipt) -> bool {
     receipt.parts.first().is_some_and(|part| part.name == "uses" && part.text.starts_with("seal@"))
@@ -36,8 +36,6 @@ pub(crate) struct Before {
     decisions: HashMap<String, Vec<usize>>,
     /// The keys of the results since then that have probes, by [`but_probes`].
     probed: HashMap<Digest, HashSet<Key>>,
-    /// Each key's receipts, from any time, but for retractions and shortcuts, which are disclosed as such.
-    runs: HashMap<Key, Vec<ReceiptId>>,
 }
 
 /// Names all of a key but what its probes printed. `None` if it has none.
@@ -64,12 +62,8 @@ impl Before {
     pub fn freeze(store: &Store, index: &LedgerIndex, freeze: Digest) -> Result<Self> {
         let (mut nodes, mut decisions) = (HashSet::default(), HashMap::<String, Vec<usize>>::default());
         let mut probed = HashMap::<Digest, HashSet<Key>>::default();
-        let mut runs = HashMap::<Key, Vec<ReceiptId>>::default();
         for (number, (key, id)) in store.receipts("")?.into_iter().enumerate() {
             let receipt = store.receipt(key, id)?;
-            if receipt.shortcuts.is_empty() && index.ledger.result_retraction(id).is_none() {
-                runs.entry(key).or_default().push(id);
-            }
             if index.follows(receipt.ledger, freeze) {
                 if let Some(name) = but_probes(&receipt) {
                     probed.entry(name).or_default().insert(key);
@@ -85,7 +79,7 @@ impl Before {
                 decisions.entry(value).or_default().push(number);
             }
         }
-        Ok(Self { bytes: nodes.into_iter().map(|node| node.digest).collect(), decisions, probed, runs })
+        Ok(Self { bytes: nodes.into_iter().map(|node| node.digest).collect(), decisions, probed })
     }
 
     pub fn has_bytes(&self, digest: Digest) -> bool {
@@ -96,16 +90,6 @@ impl Before {
     pub fn has_other_probes(&self, receipt: &Receipt) -> bool {
         let keys = but_probes(receipt).and_then(|name| self.probed.get(&name));
         keys.is_some_and(|keys| keys.iter().any(|key| *key != receipt.key))
-    }
-
-    /// Whether another run of a key gave other outputs than the receipt `own`.
-    pub fn has_other_outputs(&self, store: &Store, key: Key, own: ReceiptId) -> Result<bool> {
-        for &other in self.runs.get(&key).into_iter().flatten().filter(|id| **id != own) {
-            if store.receipt(key, other)?.outputs != store.receipt(key, own)?.outputs {
-                return Ok(true);
-            }
-        }
-        Ok(false)
     }
 
     /// Whether one decision holds all of these [`leaves`].
