@@ -64,22 +64,22 @@ fn a_freeze_outlasts_the_loss_of_its_ledger_file() {
 }
 
 #[test]
-fn a_result_that_was_lost_and_came_out_otherwise_is_disclosed() {
-    let manifest = "stage.t = { run = 'cp $OUTSIDE/luck m.json', outputs.m = 'm.json' }\n\
-                    stage.s = { uses = 'seal', inputs.m = 't.m', gates.g.check = 'm.n > 1' }";
-    let lose_link = |project: &Project| drop(project.sh("rm -r .pipe/results").ok());
-    let lose_output = |project: &Project| std::fs::remove_file(project.object(r#"{"n": 1}"#)).unwrap();
-    for lose in [lose_link, lose_output] {
-        let project = Project::new(manifest);
-        project.write("../outside/luck", r#"{"n": 1}"#).sh("pipe freeze p.toml; pipe run p.toml").exits(3);
-        lose(&project);
-        let again = project.pipe("run p.toml --json").exits(3).json();
-        assert!(again["seals"][0]["disclosures"]["varied_outputs"].is_null());
-
-        lose(&project);
-        let seal = project.write("../outside/luck", r#"{"n": 2}"#).seal("");
-        assert_eq!(seal["disclosures"]["varied_outputs"], serde_json::json!(["t"]));
-        project.sh("pipe export -o b.tar; pipe verify b.tar --trust").ok().says("t has run more than once");
+fn a_run_restores_either_copy_of_an_entry_that_is_its_own_or_pulled() {
+    let project = signed();
+    let seal = project.seal("")["id"].take();
+    project.sh(&format!("pipe retract {seal} --reason leaked; pipe push --remote $OUTSIDE/remote")).ok();
+    project.pipe("pull --store $OUTSIDE/other --remote $OUTSIDE/remote").ok();
+    for (store, folder) in [(".pipe", "ledger"), ("$OUTSIDE/other", "ledgers")] {
+        for harm in [
+            "rm -r $F",
+            "for f in $F-copy/*; do echo junk > $f; done",
+            "rm -r $F",
+            "rm -r $F-copy",
+            "rm -r $F",
+        ] {
+            let script = format!("F={store}/{folder}; {harm}; pipe run p.toml --store {store}");
+            project.sh(&script).exits(3).says("leaked");
+        }
     }
 }
 

@@ -41,6 +41,7 @@ mod records;
 mod remotes;
 mod replay;
 mod report;
+mod reruns;
 mod results;
 mod scheduling;
 mod scores;

@@ -2,20 +2,21 @@
 //!
 //! An entry's file is one line of JSON, then that line's digest, so the last entry shows damage as
 //! the others do. `ledger/N` is this store's chain, and `link` is its compare-and-swap. `ledgers/`
-//! holds the entries of other stores' chains, each named by the hash of its file. `ledger-copy/N` repeats
-//! `ledger/N`, since nothing else would show that the last entry was lost.
+//! holds the entries of other stores' chains, each named by the hash of its file. Each folder has a copy,
+//! since nothing else would show that the last entry of a chain was lost.
 
 use crate::records::encode;
-use crate::{AtPath, Digest, Error, Key, ReceiptId, Result, SealId, Store};
+use crate::{Access, AtPath, Digest, Error, Key, ReceiptId, Result, SealId, Store};
 use foldhash::HashMap;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-const RESTORE: &str = "no run can recreate a ledger entry, so restore it from `ledger-copy` or a backup, \
-     or `pipe pull` into a new store from a remote that has it";
+const RESTORE: &str = "no run can recreate a ledger entry, so restore it from the `-copy` folder beside its own \
+     or from a backup, or `pipe pull` into a new store from a remote that has it";
 
 /// One entry.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -161,25 +162,42 @@ impl Ledger {
     }
 }
 
+fn entry_name(number: usize) -> String {
+    format!("{number:08}")
+}
+
+fn copy_of(folder: &str) -> String {
+    format!("{folder}-copy")
+}
+
 impl Store {
     fn entry_path(&self, number: usize) -> PathBuf {
-        self.path(&["ledger", &format!("{number:08}")])
+        self.path(&["ledger", &entry_name(number)])
     }
 
-    fn copy_path(&self, number: usize) -> PathBuf {
-        self.path(&["ledger-copy", &format!("{number:08}")])
+    /// The names of the entries in a folder, or in its copy.
+    fn entry_names(&self, folder: &str) -> Result<BTreeSet<String>> {
+        Ok(self.names(&[folder])?.into_iter().chain(self.names(&[&copy_of(folder)])?).collect())
     }
 
-    fn read_entry(&self, path: &Path) -> Result<Option<Line>> {
-        self.read_file(path)?.map(|bytes| Line::from_bytes(&bytes, path)).transpose()
-    }
-
-    fn own_entry(&self, number: usize) -> Result<Line> {
-        let path = self.entry_path(number);
-        match self.read_entry(&path)? {
-            Some(line) => Ok(line),
-            None => self.read_entry(&self.copy_path(number))?.ok_or_else(|| self.lost(&path)),
+    /// Reads an entry, or its copy if it is lost. A store that may change then has both again.
+    fn entry(&self, folder: &str, name: &str) -> Result<Line> {
+        let (path, copy) = (self.path(&[folder, name]), self.path(&[&copy_of(folder), name]));
+        let (bytes, origin, lacking) = match (self.read_file(&path)?, self.read_file(&copy)?) {
+            (Some(bytes), copied) => {
+                let lacking = (copied.as_ref() != Some(&bytes)).then_some(&copy);
+                (bytes, &path, lacking)
+            }
+            (None, Some(bytes)) => (bytes, &copy, Some(&path)),
+            (None, None) => return Err(self.lost(&path)),
+        };
+        let line = Line::from_bytes(&bytes, origin)?;
+        if let Some(lacking) = lacking.filter(|_| self.access == Access::Write)
+            && let Err(error) = self.publish(lacking, &bytes, true)
+        {
+            tracing::warn!("a ledger entry has only one copy: {error}");
         }
+        Ok(line)
     }
 
     /// A damaged entry stays where it is, since one that was set aside would count no more.
@@ -192,10 +210,9 @@ impl Store {
 
     fn read_ledger(&self) -> Result<Ledger> {
         let mut ledger = Ledger::default();
-        let names = [self.names(&["ledger"])?, self.names(&["ledger-copy"])?].concat();
-        let last = names.iter().filter_map(|name| name.parse().ok()).max();
+        let last = self.entry_names("ledger")?.iter().filter_map(|name| name.parse().ok()).max();
         for number in 1..=last.unwrap_or(0) {
-            let line = self.own_entry(number)?;
+            let line = self.entry("ledger", &entry_name(number))?;
             if line.previous != ledger.head() {
                 return Err(Error::damaged(
                     self.entry_path(number),
@@ -205,9 +222,8 @@ impl Store {
             ledger.insert(line.id(), line);
             ledger.own = number;
         }
-        for name in self.names(&["ledgers"])? {
-            let path = self.path(&["ledgers", &name]);
-            let line = self.read_entry(&path)?.ok_or_else(|| self.lost(&path))?;
+        for name in self.entry_names("ledgers")? {
+            let line = self.entry("ledgers", &name)?;
             ledger.insert(line.id(), line);
         }
         for line in self.link.iter().flat_map(|link| &link.lines) {
@@ -241,7 +257,7 @@ impl Store {
             let time = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
             let line = Line { previous: ledger.head(), time, pipeline: pipeline.to_owned(), act };
             if self.publish(&self.entry_path(ledger.own + 1), &line.to_bytes(), false)? {
-                self.publish(&self.copy_path(ledger.own + 1), &line.to_bytes(), true)?;
+                // Reading it makes its copy.
                 return Ok(self.ledger()?);
             }
         }
@@ -268,7 +284,9 @@ impl Store {
             }
         }
         while let Some(id) = ahead.pop() {
-            self.put_record("ledgers", "", &new[&id].to_bytes())?;
+            for folder in ["ledgers", &copy_of("ledgers")] {
+                self.put_record(folder, "", &new[&id].to_bytes())?;
+            }
             ahead.extend(followers.remove(&id).unwrap_or_default());
         }
         Ok(new.len())

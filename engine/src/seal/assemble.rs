@@ -1,6 +1,7 @@
 //! Assembling a seal from the tasks that a walk has finished.
 
 use super::disclosures::{Disclosures, TaskShortcut};
+use super::earlier::Earlier;
 use super::environments::SealedEnvironments;
 use super::others::Others;
 use super::plan::{SealedPlan, SealedTask, Upstream};
@@ -57,6 +58,7 @@ pub(crate) struct Assembler {
     /// The store's seals of format 1, by the receipts that they rest on.
     old_seals: Option<HashMap<Digest, Vec<SealId>>>,
     others: Option<Others>,
+    earlier: Option<Earlier>,
 }
 
 struct Shared {
@@ -106,6 +108,7 @@ impl Assembler {
             before: HashMap::default(),
             old_seals: None,
             others: None,
+            earlier: None,
         }
     }
 
@@ -349,6 +352,13 @@ impl Assembler {
     }
 
     fn had_seen(&mut self, evidence: &Evidence, question: &Seen) -> Result<bool> {
+        let earlier = match &mut self.earlier {
+            Some(earlier) => earlier,
+            unknown => unknown.insert(Earlier::find(&self.store)?),
+        };
+        if earlier.is_stated(question, evidence.receipts) {
+            return Ok(true);
+        }
         let (Seen::Report { freeze, .. }
         | Seen::Values { freeze, .. }
         | Seen::OtherProbes { freeze, .. }
@@ -364,7 +374,7 @@ impl Assembler {
                 return Ok(before.has_other_probes(&self.store.receipt(*key, *receipt)?));
             }
             Seen::OtherOutputs { key, receipt, .. } => {
-                return before.has_other_outputs(&self.store, *key, *receipt);
+                return earlier.has_other_outputs(&self.store, &evidence.view.index.ledger, *key, *receipt);
             }
         };
         let values = |gates: &[GateReport]| -> Vec<serde_json::Value> {

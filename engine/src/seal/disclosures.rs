@@ -46,7 +46,7 @@ pub struct Disclosures {
     /// The tasks that have also run since the freeze with other output from their probes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub varied_probes: Vec<String>,
-    /// The tasks that have also run with the same key, and gave other outputs.
+    /// The tasks that have also run with the same key, and gave other outputs or lost that receipt.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub varied_outputs: Vec<String>,
     /// The folders that its tasks could read and write, though no key covers them.
@@ -147,7 +147,9 @@ impl Disclosures {
             lines.push(format!("{task} has also run since the freeze with other output from its probes"));
         }
         for task in &self.varied_outputs {
-            lines.push(format!("{task} has run more than once on the same inputs, with different outputs"));
+            lines.push(format!(
+                "{task} has run more than once on the same inputs, and the other result differs or was lost"
+            ));
         }
         lines.extend(
             self.freezes.iter().map(|other| format!("an earlier definition was frozen: {}", other.short())),

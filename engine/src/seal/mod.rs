@@ -9,6 +9,7 @@ mod checkout;
 mod contents;
 mod derive;
 mod disclosures;
+mod earlier;
 mod environments;
 mod find;
 mod key_types;

@@ -59,7 +59,7 @@ pub(crate) enum Seen {
     Values { freeze: Digest, gate: String, input: String },
     /// A result since the freeze whose key is a task's but for the output of its probes.
     OtherProbes { freeze: Digest, key: Key, receipt: ReceiptId },
-    /// Another result of a task's key, which has other outputs and was not retracted.
+    /// Another result of a task's key, which was not retracted, and has other outputs or a lost receipt.
     OtherOutputs { freeze: Digest, key: Key, receipt: ReceiptId },
 }
 
