@@ -21,7 +21,7 @@ pub struct Metrics {
     /// The split to measure. Without it, every row.
     split: Option<String>,
     /// The costs for which to find the minimum DCF (detection cost function), and the actual DCF of `llr`:
-    /// The costs that `objective` and `guards` refer to: `NAME = { prior, miss, false_alarm }`.
+    /// `NAME = { prior, miss, false_alarm }`.
     costs: BTreeMap<String, Cost>,
     /// `group` also measures each group, with all rows of the class that it lacks.
     #[serde(skip_serializing_if = "Option::is_none")]
