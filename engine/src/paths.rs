@@ -73,6 +73,11 @@ pub(crate) fn lies_in(path: &str, folder: &str) -> bool {
         || path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
+/// Whether either path is the other, or lies in it.
+pub(crate) fn overlap(one: &str, other: &str) -> bool {
+    lies_in(one, other) || lies_in(other, one)
+}
+
 pub(crate) fn join(folder: &str, path: &str) -> String {
     let between = if folder.is_empty() || path.is_empty() { "" } else { "/" };
     String::with_capacity(folder.len() + 1 + path.len()) + folder + between + path

@@ -11,7 +11,7 @@ pub(crate) fn encode(record: &impl Serialize) -> Vec<u8> {
     bytes
 }
 
-fn is_named_for(name: &str, bytes: &[u8]) -> bool {
+pub(crate) fn is_named_for(name: &str, bytes: &[u8]) -> bool {
     name.ends_with(&*Digest::of(bytes).hex())
 }
 

@@ -68,7 +68,7 @@ impl Translator<'_> {
         }
         let mut command = Command { script: Vec::new(), lines: Vec::new(), settings: Vec::new() };
         for mut parts in lines {
-            let plain: String = parts.iter().map(|part| part.text.as_str()).collect();
+            let plain = text_of(&parts);
             if !plain.trim().is_empty() {
                 command.script.push(self.line(&mut parts, &plain));
                 command.settings.extend(self.settings(&parts, command.lines.len()));
@@ -84,7 +84,6 @@ impl Translator<'_> {
 
     fn settings(&self, parts: &[Part], line: usize) -> Vec<Setting> {
         const OTHER: &str = "another_value";
-        let text_of = |parts: &[Part]| parts.iter().map(|part| part.text.as_str()).join("");
         let mut settings = Vec::new();
         for (index, part) in parts.iter().enumerate().filter(|(_, part)| part.placeholder.is_some()) {
             let (before, after) = (text_of(&parts[..index]), text_of(&parts[index + 1..]));
@@ -118,8 +117,7 @@ impl Translator<'_> {
                 Value::Table(_) => self.style.options(&value)?.iter().map(|word| shell_word(word)).join(" "),
                 _ => spell(&value)?,
             };
-            let (before, mut quotes) =
-                (parts.iter().map(|part| part.text.as_str()).join(""), Quotes::default());
+            let (before, mut quotes) = (text_of(&parts), Quotes::default());
             // A quote in a comment means nothing to the lines after it.
             let code = before.split('\n').filter(|line| !line.trim_start().starts_with('#')).join("\n");
             code.chars().for_each(|c| quotes.pass(c));
@@ -201,6 +199,11 @@ fn is_assignment(before: &str, text: &str) -> bool {
     let assigns = |word: &str| !word.starts_with('-') && word.contains('=');
     let command = before.rsplit([';', '&', '|', '(', '\n']).next().unwrap_or_default();
     command.split_whitespace().all(assigns) && text.split_whitespace().next().is_some_and(assigns)
+}
+
+/// What DVC runs.
+fn text_of(parts: &[Part]) -> String {
+    parts.iter().map(|part| part.text.as_str()).collect()
 }
 
 fn template(parts: &[Part]) -> String {

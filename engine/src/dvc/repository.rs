@@ -4,7 +4,7 @@ use super::Fallible;
 use super::stages::{Reader, Stage};
 use super::text::{is_external, parent};
 use crate::language::OptionStyle;
-use crate::paths::{inner, lies_in, normalise, relative, way};
+use crate::paths::{inner, lies_in, normalise, overlap, relative, way};
 use configparser::ini::Ini;
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
@@ -128,7 +128,7 @@ impl Repository {
         let mut next = 0;
         while let Some(&file) = chosen.get_index(next) {
             let reads = pipelines[file].iter().flat_map(Stage::reads).collect_vec();
-            let is_read = |out: &String| reads.iter().any(|read| lies_in(read, out) || lies_in(out, read));
+            let is_read = |out: &String| reads.iter().any(|read| overlap(read, out));
             let makers =
                 pipelines.iter().filter(|(_, stages)| stages.iter().flat_map(|s| &s.outs).any(is_read));
             chosen.extend(makers.map(|(file, _)| file));

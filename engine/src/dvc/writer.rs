@@ -10,7 +10,7 @@ use super::stages::{Reader, Stage};
 use super::text::{fresh, is_external, listed, literal, mentions, quoted, quoted_list, stem, string, under};
 use super::{Converted, Fallible, needs};
 use crate::manifest::Format;
-use crate::paths::{file_name, inner, lies_in, way};
+use crate::paths::{file_name, inner, lies_in, overlap, way};
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 use std::path::Path;
@@ -44,11 +44,6 @@ pub fn convert(selection: Selection) -> Fallible<Converted> {
     stages.iter().for_each(|stage| writer.claim_listed(stage));
     let body = (0..stages.len()).map(|index| writer.stage(index, &stages[index], &commands[index])).join("");
     Ok(writer.finish(&body))
-}
-
-/// Whether either path is the other, or lies in it.
-fn overlap(one: &str, other: &str) -> bool {
-    lies_in(one, other) || lies_in(other, one)
 }
 
 struct Writer<'a> {

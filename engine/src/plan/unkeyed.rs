@@ -4,7 +4,7 @@ use super::settings::layers;
 use super::{INPUTS, PRIVATE, Task};
 use crate::language::Scope;
 use crate::manifest::{Declared, ManifestError};
-use crate::paths::{inner, is_glob, lies_in, normalise};
+use crate::paths::{inner, is_glob, lies_in, normalise, overlap};
 use std::path::Path;
 
 /// The rest of the task must be resolved. What lies on disk is checked when it is bound.
@@ -35,7 +35,7 @@ pub(super) fn resolve(task: &mut Task, declared: &Declared, scope: &Scope) -> Re
             let own = task.staged().map(|(path, _)| path).chain(task.write.iter().map(|(path, _)| path));
             let own = own.chain(task.outputs.iter().map(|output| &output.path)).map(String::as_str);
             let mut taken = own.chain([INPUTS]).map(from_project).chain([PRIVATE.to_owned()]);
-            if let Some(path) = taken.find(|path| lies_in(path, &folder) || lies_in(&folder, path)) {
+            if let Some(path) = taken.find(|path| overlap(path, &folder)) {
                 return Err(wrong(format!("`{written}` in `unkeyed` overlaps the task's `{path}`"))
                     .hint("give each a path of its own"));
             }

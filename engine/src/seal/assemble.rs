@@ -249,12 +249,8 @@ impl Assembler {
     ) -> Result<Vec<Seal>> {
         if self.old_seals.is_none() {
             let mut old_seals = HashMap::<Digest, Vec<SealId>>::default();
-            for id in self.store.seals()? {
-                // A seal that cannot be read is not reused, and is `fsck`'s to report.
-                let old = self.store.seal(id).ok().and_then(|bytes| Record::parse(&bytes).ok());
-                if let Some(old) = old.filter(|old| old.format == 1) {
-                    old_seals.entry(basis(&old.receipts)).or_default().push(id);
-                }
+            for (id, old) in Record::all_in(&self.store)?.filter(|(_, old)| old.format == 1) {
+                old_seals.entry(basis(&old.receipts)).or_default().push(id);
             }
             self.old_seals = Some(old_seals);
         }

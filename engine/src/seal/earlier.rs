@@ -16,11 +16,7 @@ impl Earlier {
     pub fn find(store: &Store) -> Result<Self> {
         let mut earlier = Self { stated: HashMap::default(), receipts: HashMap::default() };
         earlier.add(store.receipts("")?);
-        for id in store.seals()? {
-            // A seal that cannot be read is `fsck`'s to report.
-            let Some(record) = store.seal(id).ok().and_then(|bytes| Record::parse(&bytes).ok()) else {
-                continue;
-            };
+        for (_, record) in Record::all_in(store)? {
             let basis = basis(&record.receipts);
             for seen in record.seen {
                 earlier.stated.entry(seen).or_default().insert(basis);

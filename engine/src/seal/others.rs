@@ -69,11 +69,7 @@ impl Others {
         let results = store.receipts("")?.into_par_iter().map(|(key, id)| store.receipt(key, id).map(tried));
         let results = results.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
         let mut disclosed = HashMap::<Digest, Vec<Searched>>::default();
-        for id in store.seals()? {
-            // A seal that cannot be read is `fsck`'s to report.
-            let Some(record) = store.seal(id).ok().and_then(|bytes| Record::parse(&bytes).ok()) else {
-                continue;
-            };
+        for (_, record) in Record::all_in(store)? {
             disclosed.entry(basis(&record.receipts)).or_default().extend(record.disclosures.searches);
         }
         Ok(Self { results, disclosed })

@@ -9,7 +9,7 @@ use crate::ledger::LedgerIndex;
 use crate::plan::{GroupId, Hold, Source, SourceId, Task, TaskId};
 use crate::{Error, Result, stored};
 use index_vec::IndexVec;
-use pipe_store::{Digest, Key, Node, ReceiptId, SealId};
+use pipe_store::{Digest, Key, Node, ReceiptId, SealId, Store};
 use serde::{Deserialize, Serialize};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -171,6 +171,11 @@ pub(super) fn basis(receipts: &[(Key, ReceiptId)]) -> Digest {
 }
 
 impl Record {
+    /// Those of a store's seals that can be read. Any other is `fsck`'s to report.
+    pub(super) fn all_in(store: &Store) -> Result<impl Iterator<Item = (SealId, Self)>> {
+        Ok(store.seals()?.into_iter().filter_map(|id| Some((id, Self::parse(&store.seal(id).ok()?).ok()?))))
+    }
+
     pub(super) fn parse(bytes: &[u8]) -> Result<Self> {
         let unreadable = |error: serde_json::Error| Error::damage(format!("it cannot be read: {error}"));
         let format =

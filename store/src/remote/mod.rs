@@ -15,6 +15,7 @@ pub(crate) use link::Link;
 pub use link::Meter;
 pub use upload::Shipment;
 
+use crate::records::is_named_for;
 use crate::{AtPath, Digest, Error, Kind, Node, Result, create_shared};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
@@ -129,7 +130,7 @@ impl Remote {
     /// A record whose name ends in its hash.
     async fn record(&self, name: &str) -> Result<Vec<u8>> {
         match self.get(name).await? {
-            Some(bytes) if name.ends_with(&*Digest::of(&bytes).hex()) => Ok(bytes),
+            Some(bytes) if is_named_for(name, &bytes) => Ok(bytes),
             Some(_) => Err(Error::damaged(self.place(name), "its contents do not match its hash")),
             None => Err(Error::damaged(self.place(name), "it is missing")),
         }
